@@ -23,16 +23,19 @@ impl Gateway {
                 "To let them edit and run commands, run `superagent yolo scoped` or start with `--allow-dangerous`.";
             return vec![format!("Dangerous tools are off, so clients can only read. {how}")];
         }
-        let open: Vec<_> = policy
-            .projects
-            .values()
-            .filter(|project| project.allowances.no_sandbox)
-            .map(|project| project.id.as_str())
-            .collect();
+        let unconfined = policy.projects.values().filter(|project| project.allowances.no_sandbox);
+        let open: Vec<_> = unconfined.clone().filter(|it| it.ssh().is_none()).map(|it| it.id.as_str()).collect();
+        let remote = unconfined.filter_map(|project| {
+            Some(format!(
+                "You turned the sandbox off for {}: commands there have all the rights of the remote user at {}.",
+                project.id,
+                project.ssh()?.machine()
+            ))
+        });
         let open = (!open.is_empty()).then(|| {
             format!("You turned the sandbox off for {}: commands there have all your rights.", open.join(", "))
         });
-        self.workspaces.sandbox.backend().await.notice().into_iter().chain(open).collect()
+        self.workspaces.sandbox.backend().await.notice().into_iter().chain(open).chain(remote).collect()
     }
 
     /// What the sandbox lacks on this machine, if clients can run commands.

@@ -135,7 +135,12 @@ fn read_projects(path: &Path, existing: &[Project]) -> Result<Imported, String> 
             ProjectKind::Local => (Some(absolute(old.root.as_deref().ok_or_else(|| problem("has no root"))?)?), None),
             _ => (None, Some(old.target.clone().ok_or_else(|| problem("has no target"))?)),
         };
-        if root.as_deref().is_some_and(is_inside_git) {
+        let remote = target
+            .as_deref()
+            .filter(|_| kind == ProjectKind::Ssh)
+            .and_then(|it| crate::registry::parse_target(it).ok());
+        let target = remote.as_ref().map(ToString::to_string).or(target);
+        if root.as_deref().or(remote.as_ref().map(|remote| &*remote.root)).is_some_and(is_inside_git) {
             return Err(problem("is inside a `.git` folder"));
         }
         let place = root.as_ref().map(|root| root.display().to_string()).or_else(|| target.clone()).unwrap_or_default();

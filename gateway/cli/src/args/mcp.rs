@@ -105,8 +105,22 @@ pub enum Use {
 
 #[derive(Debug, Subcommand)]
 pub enum Project {
-    /// Register a folder. That grants nobody access to it
-    Add { id: String, path: String },
+    /// Register a folder, here or on an SSH host. That grants nobody access to it
+    Add {
+        id: String,
+        /// A folder, ssh://user@host:port/path, or host:path
+        path: String,
+        /// Add the host's key to known_hosts, if the host is not listed there
+        #[arg(long)]
+        accept_host_key: bool,
+    },
+    /// Log in to an SSH project's host, and check its root there
+    Connect {
+        id: String,
+        /// Add the host's key to known_hosts, if the host is not listed there
+        #[arg(long)]
+        accept_host_key: bool,
+    },
     /// Show the registered projects
     #[command(alias = "ls")]
     List,

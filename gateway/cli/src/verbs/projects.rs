@@ -1,16 +1,20 @@
 //! `mcp project`.
 
+use std::io::{IsTerminal, stderr, stdin};
+
 use serde_json::{Value, json};
+use superagent_server::Code;
 
 use super::absolute;
 use crate::args::{Excepted, Exception, Project};
 use crate::client::Client;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::report::{Report, plain, table};
 
 pub async fn run(client: &Client, action: Project) -> Result<Report> {
     match action {
-        Project::Add { id, path } => add(client, &id, &path).await,
+        Project::Add { id, path, accept_host_key } => add(client, &id, &path, accept_host_key).await,
+        Project::Connect { id, accept_host_key } => connect(client, &id, accept_host_key).await,
         Project::List => Ok(Report::of(client.record("list_projects", json!({})).await?, |listed| {
             let empty = "No project is registered. Add one: superagent mcp project add ID PATH";
             table(["ID", "WHERE", ""], &listed["projects"], empty, |project| {
@@ -42,22 +46,84 @@ pub async fn run(client: &Client, action: Project) -> Result<Report> {
     }
 }
 
-async fn add(client: &Client, id: &str, path: &str) -> Result<Report> {
-    let arguments = if path.starts_with("ssh://") {
-        json!({ "name": id, "projectId": id, "type": "ssh", "target": path })
+async fn add(client: &Client, id: &str, path: &str, accept_host_key: bool) -> Result<Report> {
+    let mut reply = if is_remote(path) {
+        let arguments =
+            json!({ "name": id, "projectId": id, "type": "ssh", "target": path, "acceptHostKey": accept_host_key });
+        record_asking(client, "register_project", arguments).await?
     } else {
-        json!({ "name": id, "projectId": id, "type": "local", "root": absolute(path.as_ref())? })
+        let arguments = json!({ "name": id, "projectId": id, "type": "local", "root": absolute(path.as_ref())? });
+        client.record("register_project", arguments).await?
     };
-    let project = client.record("register_project", arguments).await?["registered"].take();
+    let project = reply["registered"].take();
     let id = plain(&project["id"]);
-    let text =
+    let mut text =
         format!("Registered {id} at {}.\nTo let a client in: superagent mcp grant CONNECTION {id}", location(&project));
-    Ok(Report::new(json!({ "projectId": id, "project": project }), text))
+    let mut record = json!({ "projectId": id, "project": project });
+    if let Some(warning) = reply.get("warning") {
+        text += &format!("\nWarning: {}", plain(warning));
+        record["warning"] = warning.clone();
+    }
+    Ok(Report::new(record, text))
+}
+
+/// A URL, or `host:path` unless a local folder has that name.
+fn is_remote(path: &str) -> bool {
+    let names_host = path.split_once(':').is_some_and(|(host, _)| !host.is_empty() && !host.contains('/'));
+    names_host && !std::path::Path::new(path).exists()
+}
+
+async fn target_of(client: &Client, id: &str) -> Result<Option<Value>> {
+    let mut project = client.record("get_project", json!({ "projectId": id })).await?["project"].take();
+    Ok((project["type"] == "ssh").then(|| project["target"].take()))
+}
+
+async fn connect(client: &Client, id: &str, accept_host_key: bool) -> Result<Report> {
+    let target = target_of(client, id).await?.ok_or_else(|| Failure::usage(format!("{id} is not an SSH project.")))?;
+    let arguments = json!({ "projectId": id, "target": target, "acceptHostKey": accept_host_key });
+    let reply = record_asking(client, "update_project", arguments).await?;
+    if let Some(warning) = reply.get("warning") {
+        return Err(Failure::new(Code::ProviderUnavailable, plain(warning)));
+    }
+    Ok(Report::of(reply, |reply| {
+        format!("Reached {id} at {}. Grants revoked: {}.", location(&reply["updated"]), reply["revokedGrants"])
+    }))
+}
+
+/// Calls a tool that connects. On a terminal, the owner is asked about each host key on the way that is unknown.
+async fn record_asking(client: &Client, tool: &str, mut arguments: Value) -> Result<Value> {
+    loop {
+        let failure = match client.call(&format!("superagent_{tool}"), arguments.clone()).await {
+            Ok(result) => return Ok(result.structured_content.unwrap_or_default()),
+            Err(failure) => failure,
+        };
+        let meta = failure.detail.get("result").map_or(&Value::Null, |result| &result["_meta"]["superagent"]);
+        let fingerprint = &meta["hostKey"];
+        if !fingerprint.is_string()
+            || arguments.get("hostKey") == Some(fingerprint)
+            || !agrees(&plain(&meta["problem"]))?
+        {
+            return Err(Failure::new(failure.code, failure.message));
+        }
+        arguments["hostKey"] = fingerprint.clone();
+    }
+}
+
+fn agrees(problem: &str) -> Result<bool> {
+    if !(stdin().is_terminal() && stderr().is_terminal()) {
+        return Ok(false);
+    }
+    eprint!("{problem}\nAdd it to known_hosts? [y/N] ");
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 async fn except(client: &Client, Exception { id, what }: Exception, allowed: bool) -> Result<Report> {
+    let is_remote = target_of(client, &id).await?.is_some();
     let (what, value) = match what {
         Excepted::Secret { path } => ("secret", path),
+        Excepted::Read { path } if is_remote => ("read", path.to_string_lossy().into_owned()),
         Excepted::Read { path } => ("read", absolute(&path)?),
         Excepted::Port { port } => ("port", port.to_string()),
         Excepted::NoSandbox => ("no-sandbox", String::new()),
@@ -66,6 +132,9 @@ async fn except(client: &Client, Exception { id, what }: Exception, allowed: boo
         .record("owner_allow", json!({ "projectId": id, "what": what, "value": value, "allowed": allowed }))
         .await?;
     let text = match (what, allowed) {
+        ("no-sandbox", true) if is_remote => format!(
+            "Commands in {id} now have all the rights of the remote user: a client with `execute` there can do whatever that user can."
+        ),
         ("no-sandbox", true) => {
             format!("Commands in {id} now have all your rights: a client with `execute` there can do whatever you can.")
         }

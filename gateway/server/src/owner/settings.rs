@@ -181,21 +181,38 @@ impl Tool for AllowInProject {
             updated_at: call.standing().now,
             ..Project::clone(call.standing().main_project(&self.project_id)?)
         };
+        let remote = project.ssh();
+        // This machine's links say nothing about another host's paths.
+        let resolve = |path: &Path| if remote.is_some() { path.components().collect() } else { resolve(path) };
         match self.what {
             Exception::Secret => {
-                let root = project.root.clone().unwrap_or_default();
+                let root = project.folder().unwrap_or_default();
                 let path = resolve(&root.join(&self.value));
                 let path = path
                     .strip_prefix(&root)
-                    .map_err(|_| superagent_core::boundary::outside(&path))?
+                    .ok()
+                    .filter(|inside| inside.components().all(|part| part != Component::ParentDir))
+                    .ok_or_else(|| superagent_core::boundary::outside(&path))?
                     .to_string_lossy()
                     .into_owned();
                 set(&mut project.allowances.allowed_secrets, path, self.allowed);
             }
-            Exception::Read if self.allowed => {
-                set(&mut project.allowances.allowed_reads, readable(self.value.as_ref(), call)?, true)
+            Exception::Read => {
+                let (given, reads) = (Path::new(&self.value), &mut project.allowances.allowed_reads);
+                let path = match &remote {
+                    Some(target) if self.allowed || !reads.contains(&resolve(given)) => {
+                        crate::registry::readable_on(target, given, call.standing()).await?
+                    }
+                    None if self.allowed => readable(given, call)?,
+                    _ => resolve(given),
+                };
+                set(reads, path, self.allowed);
             }
-            Exception::Read => set(&mut project.allowances.allowed_reads, resolve(self.value.as_ref()), false),
+            Exception::Port if remote.is_some() && self.allowed => {
+                return Err(Code::UnsupportedOperation.because(
+                    "The sandbox on an SSH host can't open single ports, since the gateway runs no relay there. Grant `network`, or allow `no-sandbox`.",
+                ));
+            }
             Exception::Port => {
                 let port = self.value.trim().parse().ok().filter(|port| *port > 0);
                 let port = port.ok_or_else(|| Code::InvalidArguments.because("A port is a number from 1 to 65535."))?;
@@ -223,10 +240,7 @@ fn readable(given: &Path, call: &Call) -> Result<PathBuf> {
     if call.standing().blocklist.covers(&path) {
         return Err(Code::BlockedPath.because(format!("{shown} is in the state folder or on the blocklist.")));
     }
-    // These hold the owner's sockets and keys, which reading is enough to use.
-    if crate::registry::is_too_wide(&path)
-        || ["/run", "/tmp", "/var", "/proc", "/dev"].iter().any(|wide| path == Path::new(wide))
-    {
+    if crate::registry::is_too_wide(&path) || crate::registry::holds_sockets(&path) {
         return Err(Code::InvalidArguments
             .because(format!("{shown} would undo the sandbox. Name the folder in it that is needed.")));
     }

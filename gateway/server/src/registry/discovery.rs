@@ -11,6 +11,7 @@ use superagent_auth::sha256;
 use superagent_core::{Call, Effect, Millis, Output, ProjectId, ProjectKind, Result, Spec, Standing, Tool};
 use superagent_store::Folder;
 
+use super::remote::as_seen;
 use super::roots::is_too_wide;
 use crate::Gateway;
 
@@ -126,7 +127,7 @@ impl Candidate {
                 |project| project.name.clone(),
             ),
             kind,
-            target,
+            target: project.map_or(target, |project| as_seen(project, standing).location()),
             sources: those_that_hold(sources),
             registered: project.is_some(),
             registered_project_id: project.map(|project| project.id.clone()),

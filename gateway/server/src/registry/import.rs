@@ -8,7 +8,7 @@ use serde_json::json;
 use superagent_core::{Call, Code, Effect, Need, Output, Project, Result, Spec, Standing, Tool, text};
 
 use super::discovery::{Candidate, candidates};
-use super::projects::{RegisterProject, announce, register};
+use super::registering::{RegisterProject, announce, register};
 use crate::Gateway;
 
 const MAX_SYNCED: usize = 100;
@@ -52,13 +52,11 @@ impl ImportDiscoveredProject {
         }
         let registration = RegisterProject {
             name: self.name.clone().unwrap_or_else(|| text::abridge(&candidate.name, 120)),
-            kind: None,
             project_id: self.project_id.clone(),
             root: Some(candidate.target.clone()),
-            target: None,
             description: self.description.clone(),
             tags: self.tags.clone(),
-            enabled: None,
+            ..RegisterProject::default()
         };
         Ok((registration.project(standing)?, &candidate.catalog_id))
     }

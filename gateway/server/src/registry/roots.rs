@@ -11,6 +11,11 @@ pub(crate) fn is_too_wide(folder: &Path) -> bool {
         || std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(folder))
 }
 
+/// These hold a user's sockets and keys, which reading is enough to use.
+pub(crate) fn holds_sockets(folder: &Path) -> bool {
+    ["/run", "/tmp", "/var", "/proc", "/dev"].iter().any(|wide| folder == Path::new(wide))
+}
+
 pub(crate) fn is_inside_git(folder: &Path) -> bool {
     folder.iter().any(|name| name.eq_ignore_ascii_case(".git"))
 }

@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use superagent_core::boundary::Access;
-use superagent_core::{Call, Capability, Code, Effect, Output, ProjectId, Result, Route, Spec, Tool, text};
+use superagent_core::{Call, Capability, Effect, Output, ProjectId, Result, Route, Spec, Tool, text};
+use superagent_host::ssh::{Confinement, Remote};
 use superagent_host::{Body, Host, Window};
 
+use super::remote::as_seen;
 use crate::Gateway;
 
 #[derive(Serialize)]
@@ -44,6 +44,26 @@ impl Overview {
     }
 }
 
+/// What a client should know of an SSH host before it works there.
+async fn describe(remote: &Remote) -> Result<String> {
+    let commands = match remote.confinement().await? {
+        Confinement::Bubblewrap => "sandboxed with bubblewrap".to_owned(),
+        Confinement::UserRights => "not sandboxed: they have all the rights of the remote user".to_owned(),
+        Confinement::Refused => format!(
+            "refused, since bubblewrap doesn't work on the host. The owner can give them the remote user's rights: superagent mcp project allow {} no-sandbox",
+            remote.permit.project().granted_as()
+        ),
+    };
+    let mut lines = format!("Host: {} (SSH)\nCommands: {commands}\n", text::one_line(&remote.target.machine()));
+    for folder in &remote.target.allow {
+        let _ = writeln!(lines, "Also allowed: {}", text::one_line(&folder.to_string_lossy()));
+    }
+    if !remote.link.facts(&remote.patience).await?.refuses_links {
+        lines += "Links: checked before each use, but this host can't stop one that is swapped in meanwhile\n";
+    }
+    Ok(lines)
+}
+
 async fn first_line(host: &dyn Host, path: &Path) -> Option<String> {
     let Body::Whole(bytes) = host.open(path, Access::Read).await.ok()?.body else { return None };
     Some(text::abridge(String::from_utf8_lossy(&bytes).lines().next()?, 500))
@@ -75,6 +95,10 @@ impl Tool for GetWorkspace {
             "Current Workspace: {}\nProject: {project_id}\n",
             text::one_line(&workspace_path.to_string_lossy())
         );
+        let host = superagent_host::open(call)?;
+        if let Some(remote) = host.remote() {
+            reply += &describe(remote).await?;
+        }
         let _ = writeln!(reply, "Git Branch: {}", git_branch.as_deref().unwrap_or("none"));
         let _ = writeln!(reply, "Capabilities: {}", call.permit()?.capabilities());
         if let Some(grant) = call.standing().grant(&project_id).filter(|grant| !grant.ask.is_empty()) {
@@ -83,7 +107,7 @@ impl Tool for GetWorkspace {
         for worktree in worktrees {
             let _ = writeln!(reply, "Worktree: {worktree}");
         }
-        reply += &superagent_workspace::notes::pointers(&*superagent_host::open(call)?).await;
+        reply += &superagent_workspace::notes::pointers(&*host).await;
         Ok(Output::text(reply).with("projectId", project_id.as_str()))
     }
 }
@@ -121,52 +145,11 @@ impl Tool for SwitchWorkspace {
         let project = call.permit()?.project();
         self.rehearse(gateway, call).await?;
         gateway.store.set_default_project(&call.standing().connection, &project.id).await?;
-        let reply =
-            format!("Calls with no projectId now go to {}, at {}.", project.id, text::one_line(&project.location()));
+        let reply = format!(
+            "Calls with no projectId now go to {}, at {}.",
+            project.id,
+            text::one_line(&as_seen(project, call.standing()).location())
+        );
         Ok(Output::text(reply).with("projectId", project.id.as_str()))
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct CheckProjectHealth {
-    /// Default 8000, at most 15000.
-    timeout_ms: Option<u64>,
-}
-
-impl Tool for CheckProjectHealth {
-    type Context = Gateway;
-
-    const SPEC: Spec =
-        Spec::new(Effect::Safe, "superagent_check_project_health", "Check that a project can be reached and read.")
-            .needs(Capability::Read)
-            .listed()
-            .keywords("diagnose reachable online")
-            .example(r#"{"projectId":"demo"}"#);
-
-    async fn run(self, _: &Gateway, call: &Call) -> Result<Output> {
-        let (project, started) = (call.permit()?.project(), Instant::now());
-        let probe = async { superagent_host::open(call)?.list(Path::new(""), Window { offset: 0, limit: 1 }).await };
-        let probed =
-            tokio::time::timeout(Duration::from_millis(self.timeout_ms.unwrap_or(8000).clamp(1000, 15_000)), probe)
-                .await;
-        let problem = probed
-            .unwrap_or_else(|_| {
-                Err(Code::Timeout.because("The root did not answer. Check the disk or mount that it is on."))
-            })
-            .err();
-        let (status, duration) =
-            (if problem.is_none() { "healthy" } else { "unavailable" }, started.elapsed().as_millis());
-        let message = problem.as_ref().map_or("The root can be read.", |error| &error.message);
-        Ok(json!({
-            "projectId": project.id,
-            "providerKind": project.kind,
-            "status": status,
-            "checkedAt": call.standing().now,
-            "durationMs": duration,
-            "checks": [{ "name": "root", "status": status, "message": message, "durationMs": duration }],
-            "remediationHints": problem.iter().map(|error| &error.message).collect::<Vec<_>>(),
-        })
-        .into())
     }
 }
