@@ -57,6 +57,8 @@ fn expected(tool: &Value, scope: &str, mode: &str, grant: Grant) -> &'static str
                 "ok"
             }
         }
+        // A chain is seen only by those who see all its projects.
+        _ if ungranted && scope != "admin" && tool["example"]["chainId"].is_string() => "not_found",
         Grant::None | Grant::Expired => "grant_missing",
         Grant::AllOthers => "capability_denied",
         Grant::Ask => "approval_required",
@@ -104,6 +106,8 @@ fn check_scope(scope: &str) {
     let server = home.serve("--rate-limit 0");
     let owner = home.owner(&server);
     owner.call("owner_set_exposure", json!({ "exposure": "full" })).text();
+    let chain = json!({ "action": "create", "name": "demo", "nodes": [{ "projectId": "demo" }] });
+    owner.call("manage_workspace_chain", chain).text();
     let tools = home.ok("capabilities")["tools"].as_array().unwrap().clone();
     let mut outcomes = BTreeSet::new();
 

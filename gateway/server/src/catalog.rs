@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use superagent_core::{Code, Effect, PREFIX, Result, Standing, gate, text};
 
 use crate::search::{Document, Index};
-use crate::{Exposure, Gateway, controls, mcp, owner, registry};
+use crate::{Exposure, Gateway, chains, controls, mcp, owner, registry};
 
 pub(crate) type Entry = superagent_core::Entry<Gateway>;
 
@@ -28,7 +28,7 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub fn new() -> Self {
         Self {
-            tools: [controls::tools(), superagent_workspace::tools(), registry::tools(), owner::tools()]
+            tools: [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), owner::tools()]
                 .into_iter()
                 .flatten()
                 .collect(),

@@ -8,13 +8,13 @@ use std::time::Instant;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use superagent_core::gate::{self, Patience};
-use superagent_core::{Approval, Arguments, Code, Effect, Object, Output, Result, Standing, ToolError, limits};
+use superagent_core::{Approval, Arguments, Call, Code, Effect, Object, Output, Result, Standing, ToolError, limits};
 use superagent_store::Decision;
 use tokio_util::sync::CancellationToken;
 
 use crate::audit::Record;
 use crate::catalog::{Entry, Kind};
-use crate::{Caller, Gateway, controls};
+use crate::{Caller, Gateway, chains, controls};
 
 const CALLS_PER_CONNECTION: usize = 256;
 
@@ -69,7 +69,7 @@ impl Gateway {
         let work = async {
             let _slot = self.in_flight.enter(&caller.connection)?;
             let standing = self.standing(caller).await?;
-            let target = self.target(&standing, ask, &mut record)?;
+            let target = self.target(&standing, ask, &mut record).await?;
             owner_looking = target.entry.spec.effect == Effect::Owner && target.entry.spec.read_only;
             match self.attempt(&standing, &target, Approval::None, patience, &mut record).await {
                 Err(held) if held.code == Code::ApprovalRequired => {
@@ -82,7 +82,7 @@ impl Gateway {
         let result = match tokio::time::timeout(limits::CALL_TIME, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(result)) => result,
             Ok(Err(_)) => Err(ToolError::internal("a tool panicked")),
-            Err(_) => Err(Code::Timeout.because("The call ran out of time. Check what it did before you repeat it.")),
+            Err(_) => Err(out_of_time()),
         };
         // The owner's reading of the log would only bury what they are looking for.
         if !owner_looking {
@@ -95,7 +95,7 @@ impl Gateway {
     }
 
     /// `tool_execute` is unwrapped here, so that its target gets the very decision that a direct call gets.
-    pub(crate) fn target(&self, standing: &Standing, ask: Ask, record: &mut Record) -> Result<Target<'_>> {
+    pub(crate) async fn target(&self, standing: &Standing, ask: Ask, record: &mut Record) -> Result<Target<'_>> {
         let mut entry = self.catalog.find(ask.kind, &ask.name, standing)?;
         let mut given = ask.arguments;
         if controls::is_execute(entry.spec.name) {
@@ -109,10 +109,15 @@ impl Gateway {
         }
         record.tool(entry.spec.name);
         let arguments = Arguments::new(&entry.spec, given);
+        let admitted = gate::admit(standing, &entry.spec);
+        let arguments = match arguments {
+            Ok(given) if admitted.is_ok() => chains::bind(self, standing, &entry.spec, given).await,
+            unbound => unbound,
+        };
         if let Ok(request) = arguments.as_ref().map_err(Clone::clone).and_then(|arguments| entry.request(arguments)) {
             record.about(gate::aim(standing, &request).map(|project| project.id.to_string()), &request.subject);
         }
-        gate::admit(standing, &entry.spec)?;
+        admitted?;
         Ok(Target { entry, arguments: arguments? })
     }
 
@@ -134,6 +139,31 @@ impl Gateway {
         cleared.run(self).await
     }
 
+    /// Does a part of `outer` as a call to another tool, with its own decision and its own entry in the
+    /// audit log. It shares `outer`'s approval, so `outer` must have declared and shown all that it does.
+    pub(crate) async fn call_within(&self, outer: &Call, ask: Ask, origin: &str) -> Result<Output> {
+        let (standing, patience) = (outer.standing(), outer.patience());
+        let mut record = Record::new(&standing.connection, &ask.name);
+        let work = async {
+            let target = self.target(standing, ask, &mut record).await?;
+            let request = target.entry.request(&target.arguments)?;
+            let subject =
+                if request.subject.is_empty() { origin.to_owned() } else { format!("{origin}: {}", request.subject) };
+            record.about(gate::aim(standing, &request).map(|project| project.id.to_string()), &subject);
+            self.attempt(standing, &target, approval_of(outer), patience, &mut record).await
+        };
+        // A part that hangs must leave `outer` the time to report the others.
+        let latest = patience.deadline + limits::REPLY_MARGIN * 2 / 3;
+        let result = tokio::time::timeout_at(latest.into(), work).await.unwrap_or_else(|_| Err(out_of_time()));
+        self.audit.finish(record, result.as_ref().map_err(|error| error.code)).await;
+        result
+    }
+
+    pub(crate) async fn rehearse_within(&self, outer: &Call, ask: Ask) -> Result<Option<String>> {
+        let target = self.target(outer.standing(), ask, &mut Record::new("", "")).await?;
+        self.rehearse(outer.standing(), &target, approval_of(outer), outer.patience()).await
+    }
+
     /// Takes the decision that a call would get, and checks what the tool can check without acting.
     pub(crate) async fn rehearse(
         &self,
@@ -146,6 +176,14 @@ impl Gateway {
             .rehearse(self)
             .await
     }
+}
+
+fn approval_of(call: &Call) -> Approval {
+    if call.is_approved() && !call.standing().is_owner() { Approval::Given } else { Approval::None }
+}
+
+fn out_of_time() -> ToolError {
+    Code::Timeout.because("The call ran out of time. Check what it did before you repeat it.")
 }
 
 /// How many calls each connection has running.

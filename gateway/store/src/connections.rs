@@ -170,6 +170,8 @@ impl Store {
             sql!("DELETE FROM oauth_sessions WHERE connection = ?1", id),
             sql!("DELETE FROM grants WHERE connection = ?1", id),
             sql!("DELETE FROM approvals WHERE connection = ?1", id),
+            sql!("DELETE FROM active_chains WHERE connection = ?1", id),
+            sql!("DELETE FROM chains WHERE connection = ?1", id),
         ])
         .await
         .map(drop)

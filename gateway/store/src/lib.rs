@@ -10,6 +10,7 @@ mod db;
 
 mod approvals;
 mod audit;
+mod chains;
 mod connections;
 mod migrate;
 mod oauth;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub use approvals::{ApprovalRequest, ApprovalState};
 pub use audit::{AuditEntry, AuditFilter, Decision};
+pub use chains::{ActiveChain, Chain, ChainNode};
 pub use connections::{Connection, ConnectionKind};
 pub use oauth::{from_oauth_scope, to_oauth_scope};
 pub use policy::Snapshot;

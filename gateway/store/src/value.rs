@@ -3,7 +3,7 @@
 pub(crate) use rusqlite::types::Value;
 use superagent_core::{Allowances, Capabilities, ProjectId, ProjectKind, Remotes, Scope};
 
-use crate::{ApprovalState, ConnectionKind, Decision, Error, Result};
+use crate::{ApprovalState, ChainNode, ConnectionKind, Decision, Error, Result};
 
 pub(crate) trait ToValue {
     fn to_value(&self) -> Value;
@@ -115,4 +115,4 @@ macro_rules! as_json {
     )*};
 }
 
-as_json!(Vec<String>, Vec<i64>, Allowances, Remotes);
+as_json!(Vec<String>, Vec<i64>, Vec<ChainNode>, Allowances, Remotes);

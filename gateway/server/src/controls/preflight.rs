@@ -45,7 +45,8 @@ impl Tool for Preflight {
         }
         let (standing, mut capability) = (call.standing(), None);
         let verdict = async {
-            let target = gateway.target(standing, Ask::tool(&self.name, self.arguments), &mut Record::new("", ""))?;
+            let target =
+                gateway.target(standing, Ask::tool(&self.name, self.arguments), &mut Record::new("", "")).await?;
             capability = target.entry.spec.capability;
             match gateway.rehearse(standing, &target, Approval::None, call.patience()).await {
                 // As in a call, the owner is not asked about what would fail anyway.
@@ -109,9 +110,8 @@ fn classify(code: Code) -> (&'static str, &'static str, &'static str) {
         OutsideProject => ("policy_blocked", "file_outside_project", "path_boundary"),
         ProtectedPath | BlockedPath => ("policy_blocked", "host_policy_blocked", "path_boundary"),
         ApprovalRequired | ApprovalDenied => ("approval_required", "approval_required", "native_approval"),
-        ProviderUnavailable | SandboxUnavailable | ServerBusy | Timeout | Cancelled | IoError | InternalError => {
-            ("service_unavailable", "service_unavailable", "service_availability")
-        }
+        OutcomeUnknown | ProviderUnavailable | SandboxUnavailable | ServerBusy | Timeout | Cancelled | IoError
+        | InternalError => ("service_unavailable", "service_unavailable", "service_availability"),
         InvalidArguments | TooLarge | NotFound | AlreadyExists | FileChanged | NoMatch | AmbiguousMatch
         | CommandFailed => ("unsupported_here", "invalid_arguments", "schema_and_arguments"),
     }
