@@ -1,0 +1,148 @@
+//! Which checkout a Git URL stands for.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use superagent_core::{Call, Code, Effect, Output, Project, ProjectId, Remotes, Result, Spec, Tool, ToolError};
+use superagent_workspace::git::pin_remotes;
+use url::Url;
+
+use crate::Gateway;
+
+/// Under the home folder.
+const CLONES: &str = "superagent-projects";
+/// Over HTTP a token can stand for the user. The shortest that hosts give out have 20 characters.
+const NAME_BYTES: usize = 19;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct FindCheckout {
+    url: String,
+    /// Where a URL that is a relative path starts.
+    from: PathBuf,
+    project_id: Option<String>,
+    folder: Option<PathBuf>,
+}
+
+impl Tool for FindCheckout {
+    type Context = Gateway;
+
+    const SPEC: Spec = Spec::new(
+        Effect::Owner,
+        "superagent_owner_find_checkout",
+        "Find the project or folder that has a Git URL checked out, or else where to clone it.",
+    )
+    .read_only(true)
+    .example(r#"{"url":"https://git.example/app.git","from":"/"}"#);
+
+    async fn run(self, _: &Gateway, call: &Call) -> Result<Output> {
+        // Not quoted, since it may hold a password.
+        let url = cloneable(&self.url, &self.from).ok_or_else(|| {
+            Code::InvalidArguments.because("That is not a Git URL. Use an https, ssh or git one, or a path.")
+        })?;
+        let projects = &call.standing().projects;
+        let id: Option<ProjectId> = self.project_id.as_deref().map(str::parse).transpose()?;
+        let folder = self.folder.map(|folder| folder.canonicalize().unwrap_or(folder));
+        let is_meant = |project: &&Project| {
+            project.parent.is_none()
+                && id.as_ref().is_none_or(|id| *id == project.id)
+                && (folder.is_none() || folder == project.root)
+        };
+        let mut meant = projects.values().map(|project| &**project).filter(is_meant);
+        if let Some((project, remote)) = meant.find_map(|it| Some((it, remote_for(&it.remotes, &url)?))) {
+            let (id, folder) = (&project.id, project.location());
+            return Ok(
+                json!({ "found": "project", "projectId": id, "folder": folder, "url": url, "remote": remote }).into()
+            );
+        }
+        if let Some(id) = id.as_ref().filter(|id| projects.contains_key(id)) {
+            return Err(Code::AlreadyExists.because(format!("{id} is another checkout. Choose another --project.")));
+        }
+        let name = bare(&url).rsplit(['/', ':']).next().unwrap_or_default();
+        let id = id.unwrap_or_else(|| ProjectId::unused(name, |id| projects.contains_key(id)));
+        let folder = folder.or_else(|| Some(std::env::home_dir()?.join(CLONES).join(id.as_str())));
+        let folder = folder.ok_or_else(|| Code::NotFound.because("There is no home folder. Pass --dir."))?;
+        if call.standing().blocklist.covers(&folder) {
+            return Err(Code::BlockedPath.because("That folder is in the state folder or blocked. Pass another --dir."));
+        }
+        let (found, remote) = if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            let root = folder.clone();
+            let remotes = tokio::task::spawn_blocking(move || pin_remotes(&root)).await.map_err(ToolError::internal)?;
+            let taken = || {
+                Code::AlreadyExists.because(format!("{} holds something else. Pass another --dir.", folder.display()))
+            };
+            ("folder", remote_for(&remotes, &url).ok_or_else(taken)?.to_owned())
+        } else {
+            ("nothing", "origin".to_owned())
+        };
+        let folder = folder.to_string_lossy();
+        Ok(json!({ "found": found, "projectId": id, "folder": folder, "url": url, "remote": remote }).into())
+    }
+}
+
+/// `typed` without a password or token, unless it is an option or names a program. A path comes back absolute.
+fn cloneable(typed: &str, from: &Path) -> Option<String> {
+    if typed.is_empty() || typed.starts_with('-') || typed.contains(char::is_control) {
+        return None;
+    }
+    let local = |path: PathBuf| path.canonicalize().unwrap_or(path).into_os_string().into_string().ok();
+    let Some((before, rest)) = typed.split_once(':').filter(|(before, _)| !before.contains('/')) else {
+        return local(from.join(typed));
+    };
+    if !rest.starts_with("//") {
+        let has_password = rest.split('/').next()?.contains('@');
+        return (!rest.starts_with(':') && !has_password && !before.contains("@-")).then(|| typed.to_owned());
+    }
+    let mut url = Url::parse(typed).ok().filter(|url| url.query().is_none() && url.fragment().is_none())?;
+    match url.scheme() {
+        "file" => return local(url.to_file_path().ok()?),
+        _ if url.host_str()?.starts_with('-') || url.username().starts_with('-') => return None,
+        "https" | "http" if url.password().is_some() || url.username().len() > NAME_BYTES => {
+            url.set_username("").ok()?;
+        }
+        "https" | "http" | "ssh" | "git" => {}
+        _ => return None,
+    }
+    url.set_password(None).ok()?;
+    Some(url.into())
+}
+
+/// What two spellings of one repository's URL have in common.
+fn address(url: &str) -> String {
+    let Ok(mut parsed) = Url::parse(bare(url)) else { return bare(url).to_owned() };
+    let _ = parsed.set_username("");
+    parsed.into()
+}
+
+fn remote_for<'r>(remotes: &'r Remotes, url: &str) -> Option<&'r str> {
+    // Two folders can differ by `.git` alone.
+    let is_same = |other: &str| if url.starts_with('/') { other == url } else { address(other) == address(url) };
+    remotes.iter().find(|(_, remote)| is_same(&remote.url)).map(|(name, _)| name.as_str())
+}
+
+fn bare(url: &str) -> &str {
+    url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/')
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_url_is_cloned_without_credentials_or_not_at_all() {
+        for (typed, kept) in [
+            ("HTTPS://me:pw@git.example/a.git", Some("https://git.example/a.git")),
+            ("https://0123456789abcdefghij@git.example/a", Some("https://git.example/a")),
+            ("https://me@git.example/a", Some("https://me@git.example/a")),
+            ("ssh://git:pw@git.example/a", Some("ssh://git@git.example/a")),
+            ("git@git.example:team/a.git", Some("git@git.example:team/a.git")),
+            ("file:///absent/a.git", Some("/absent/a.git")),
+            ("a.git", Some("/absent/a.git")),
+            ("https://git.example/a?token=1", None),
+            ("me:pw@git.example:a.git", None),
+            ("helper://git.example/a", None),
+        ] {
+            assert_eq!(super::cloneable(typed, "/absent".as_ref()).as_deref(), kept, "{typed}");
+        }
+    }
+}
