@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use crate::assert_contains;
-use crate::support::{Client, Home, Lines, Reply, Sleepers, column, eventually};
+use crate::support::{Client, Home, Lines, Place, Reply, Sleepers, column, eventually};
 
 fn process(client: &impl Client, action: &str, started: &Reply, mut more: Value) -> Reply {
     (more["action"], more["commandId"]) = (json!(action), started.meta("commandId").clone());
@@ -18,7 +19,7 @@ fn start(client: &impl Client, command: &str, until: &str) -> Reply {
 
 #[test]
 fn one_call_gives_the_exit_code_and_both_streams_in_order() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("src/a.txt", "");
     let client = home.stdio("--allow-dangerous");
     let reply = client.call("exec_command", json!({ "cmd": "ls; echo oops >&2; cat; echo end; exit 3", "cwd": "src" }));
@@ -34,7 +35,7 @@ fn one_call_gives_the_exit_code_and_both_streams_in_order() {
 
 #[test]
 fn long_output_gives_its_head_and_tail_and_the_rest_by_page() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("--allow-dangerous");
     let reply = client.exec("for n in $(seq 20000); do echo \"é$n\"; done");
     let text = reply.text();
@@ -59,7 +60,7 @@ fn long_output_gives_its_head_and_tail_and_the_rest_by_page() {
 
 #[test]
 fn a_hundred_megabytes_of_output_keep_their_end_in_a_bounded_log() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("--allow-dangerous");
     let reply = client.exec("head -c 100000000 /dev/zero | tr '\\0' '\\377'; echo the end");
     assert!(reply.text().len() <= 64 << 10 && reply.text().ends_with("the end\n"));
@@ -72,7 +73,7 @@ fn a_hundred_megabytes_of_output_keep_their_end_in_a_bounded_log() {
 
 #[test]
 fn a_long_command_goes_on_under_its_id_and_a_repeat_joins_it() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("--allow-dangerous");
     let call =
         json!({ "command": "echo once >> runs; until [ -e go ]; do sleep 0.05; done; echo done", "waitMs": 100 });
@@ -87,7 +88,7 @@ fn a_long_command_goes_on_under_its_id_and_a_repeat_joins_it() {
 
 #[test]
 fn what_a_shell_leaves_running_is_listed_and_can_be_stopped() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (client, sleepers) = (home.stdio("--allow-dangerous"), Sleepers::new());
     let reply = client.exec(&format!("{} echo started", sleepers.detached()));
     assert_contains!(reply.text(), "goes on in the background");
@@ -102,7 +103,7 @@ fn what_a_shell_leaves_running_is_listed_and_can_be_stopped() {
 
 #[test]
 fn a_background_process_takes_input_and_belongs_to_its_connection() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (server, client) = home.serve_open();
     let other = server.client(&home.token("other", "write", "demo --capabilities read,write,execute"));
     let started = start(&client, "echo ready; while read -r line; do echo \"got $line\"; done; exit 4", "ready");
@@ -122,11 +123,15 @@ fn a_background_process_takes_input_and_belongs_to_its_connection() {
 
 #[test]
 fn every_way_of_ending_a_command_ends_its_whole_tree() {
-    for backend in ["namespaces", "landlock", "none"] {
+    let backends =
+        if PLACE == Place::Local { &["namespaces", "landlock", "none"][..] } else { &["namespaces", "none"] };
+    for &backend in backends {
         for ending in ["timeout", "cancel", "revoke", "mode", "block", "hang up", "terminate", "kill"] {
-            let (home, sleepers) = (Home::new(), Sleepers::new());
+            let (home, sleepers) = (Home::on(PLACE), Sleepers::new());
             home.ok("yolo scoped");
-            home.ok("mcp project add demo .");
+            if PLACE == Place::Local {
+                home.ok("mcp project add demo .");
+            }
             if backend == "none" {
                 home.ok("mcp project allow demo no-sandbox");
             }
@@ -159,7 +164,7 @@ fn every_way_of_ending_a_command_ends_its_whole_tree() {
 
 #[test]
 fn a_command_gets_only_what_is_held_outright_or_approved_for_it() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let server = home.serve("--allow-dangerous");
     let client = server.client(&home.token("bot", "write", "demo --capabilities read,execute --ask write,network"));
     assert_contains!(client.exec("echo x > a.txt").expect("command_failed"), "without the `write` capability");
@@ -172,9 +177,10 @@ fn a_command_gets_only_what_is_held_outright_or_approved_for_it() {
     let writing = json!({ "command": "echo x > b.txt", "write": true });
     approve(client.call("exec_command", writing.clone()));
     client.call("exec_command", writing).text();
-    assert_contains!(approve(client.call("process", shell.clone())), "with execute,network:");
+    let rights = if PLACE == Place::Local { "with execute,network:" } else { "with execute,network (all that" };
+    assert_contains!(approve(client.call("process", shell.clone())), rights);
     let started = client.call("process", shell);
-    assert_contains!(started.text(), "ready http://");
+    assert_contains!(started.text(), if PLACE == Place::Local { "ready http://" } else { "ready \n" });
 
     let input = json!({ "input": "echo x > a.txt; echo tried\n", "until": "tried" });
     assert_contains!(approve(process(&client, "write", &started, input.clone())), "| echo x > a.txt");
@@ -185,7 +191,7 @@ fn a_command_gets_only_what_is_held_outright_or_approved_for_it() {
 
 #[test]
 fn a_dev_server_is_shared_by_one_connections_commands_and_shown_to_the_owner_only_when_exposed() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (server, client) = home.serve_open();
     let other = server.client(&home.token("other", "write", "demo --capabilities read,execute"));
     // Taken outside, so that only a private loopback can have it again.
@@ -195,7 +201,8 @@ fn a_dev_server_is_shared_by_one_connections_commands_and_shown_to_the_owner_onl
 
     let fetch = format!("curl -sS http://localhost:{port}/README.md");
     assert_contains!(client.exec(&fetch).text(), "# Demo");
-    assert_contains!(other.exec(&fetch).expect("command_failed"), "project allow demo port N");
+    let hint = if PLACE == Place::Local { "project allow demo port N" } else { "the host's loopback" };
+    assert_contains!(other.exec(&fetch).expect("command_failed"), hint);
 
     let url =
         process(&client, "expose", &started, json!({ "port": port })).record()["url"].as_str().unwrap().to_owned()
@@ -207,7 +214,7 @@ fn a_dev_server_is_shared_by_one_connections_commands_and_shown_to_the_owner_onl
 
 #[test]
 fn over_http_a_cancellation_ends_the_command_of_its_own_connection_only() {
-    let (home, sleepers) = (Home::new(), Sleepers::new());
+    let (home, sleepers) = (Home::on(PLACE), Sleepers::new());
     let (server, client) = home.serve_open();
     let other = server.client(&home.token("other", "write", "demo"));
     let cancel = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 1 } });

@@ -1,4 +1,4 @@
-//! Ending a command once the owner takes back what it runs under.
+//! Ending a command or a transfer once the owner takes back what it runs under.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +24,18 @@ impl Gateway {
         }
     }
 
+    pub(crate) async fn watch_transfers(self: Arc<Self>) {
+        let transfers = &self.workspaces.transfers;
+        while let Some(leases) = self.stopping.run_until_cancelled(transfers.leases()).await {
+            for lease in leases {
+                if !self.still_holds(&lease).await {
+                    transfers.revoke(&lease);
+                }
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
     async fn still_holds(
         &self,
         Lease { connection, project: then, capabilities, outright, blocklist }: &Lease,
@@ -33,7 +45,8 @@ impl Gateway {
         let granted = standing.grant(&now.id).is_some_and(|grant| {
             (*capabilities - grant.capabilities).is_empty() && (*outright - grant.outright()).is_empty()
         });
-        let same_terms = now.enabled && now.root == then.root && now.allowances.includes(&then.allowances);
+        let same_place = now.root == then.root && now.target == then.target;
+        let same_terms = now.enabled && same_place && now.allowances.includes(&then.allowances);
         let none_newly_blocked = standing.blocklist.folded_paths().all(|path| blocklist.covers(path));
         same_terms && none_newly_blocked && (standing.is_owner() || granted && standing.mode.allows(Effect::Dangerous))
     }

@@ -11,7 +11,8 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::process::Child;
 use tokio_util::sync::CancellationToken;
 
-use crate::sandbox::{Network, Report};
+use crate::sandbox::{Network, Report, Service};
+use crate::ssh::{Relay, Tunnel};
 
 const STDERR_BYTES: u64 = 64 << 10;
 /// A process that is stuck in the kernel can't be killed, and must not hold a call up.
@@ -30,12 +31,19 @@ pub struct Launch {
     /// The project's secret, blocked and *ask* paths are left as they are. Only for Git itself, which
     /// would otherwise take them for changed. The caller then keeps them out of what it shows and writes.
     pub sees_all: bool,
-    /// It gets a proxy to public addresses.
+    /// It gets a proxy to public addresses, or on an SSH host that host's network.
     pub network: bool,
     /// Folders of the gateway's own that it may read and write, under the same paths.
     pub shared: Vec<PathBuf>,
     /// Standard error goes with standard output, in the order written.
     pub merges_output: bool,
+}
+
+impl Launch {
+    /// Git with more than a command's rights must find nothing that a command could have left for it.
+    pub(crate) fn is_privileged(&self) -> bool {
+        self.writes_git || self.sees_all
+    }
 }
 
 pub struct Finished {
@@ -52,13 +60,36 @@ pub struct Process {
     /// Empty with [`Launch::merges_output`].
     pub stderr: pipe::Receiver,
     pub tree: Tree,
-    /// Its private loopback, if it has one.
-    pub network: Option<Arc<Network>>,
+    /// Where its servers listen, unless that is the owner's own loopback.
+    pub network: Option<Loopback>,
+}
+
+#[derive(Clone)]
+pub enum Loopback {
+    Local(Arc<Network>),
+    Remote(Tunnel),
+}
+
+impl Loopback {
+    /// Forwards a port that the system picks, on the owner's loopback, to `port` in this one.
+    pub async fn expose(&self, port: u16) -> std::io::Result<(u16, Service)> {
+        match self {
+            Self::Local(network) => network.expose(port).await,
+            Self::Remote(tunnel) => tunnel.expose(port).await,
+        }
+    }
 }
 
 /// A program and all that it started. Dropping it ends them.
-pub struct Tree {
-    helper: Child,
+pub struct Tree(Keeper);
+
+enum Keeper {
+    Local(Box<Helper>),
+    Remote(Relay),
+}
+
+struct Helper {
+    process: Child,
     reports: Lines<BufReader<OwnedReadHalf>>,
     lifeline: Option<OwnedWriteHalf>,
     _kept_for_it: Box<dyn Send + Sync>,
@@ -67,16 +98,23 @@ pub struct Tree {
 impl Tree {
     pub(crate) fn new(helper: Child, socket: UnixStream, kept: impl Send + Sync + 'static) -> Self {
         let (reports, lifeline) = socket.into_split();
-        Self {
-            helper,
+        Self(Keeper::Local(Box::new(Helper {
+            process: helper,
             reports: BufReader::new(reports).lines(),
             lifeline: Some(lifeline),
             _kept_for_it: Box::new(kept),
-        }
+        })))
+    }
+
+    pub(crate) fn remote(relay: Relay) -> Self {
+        Self(Keeper::Remote(relay))
     }
 
     pub(crate) async fn report(&mut self) -> Option<Report> {
-        serde_json::from_str(&self.reports.next_line().await.ok()??).ok()
+        match &mut self.0 {
+            Keeper::Local(helper) => serde_json::from_str(&helper.reports.next_line().await.ok()??).ok(),
+            Keeper::Remote(relay) => relay.next_exit().await.map(Report::Exited),
+        }
     }
 
     /// The exit code when the first process ends, and `None` when all have. Safe to cancel.
@@ -84,9 +122,19 @@ impl Tree {
         if let Report::Exited(code) = self.report().await? { Some(code) } else { None }
     }
 
+    /// Whether its host fell out of reach before the first process was seen to end.
+    pub fn is_lost(&self) -> bool {
+        matches!(&self.0, Keeper::Remote(relay) if relay.is_lost())
+    }
+
     pub async fn end(&mut self) {
-        self.lifeline = None;
-        let _ = tokio::time::timeout(END_TIME, self.helper.wait()).await;
+        match &mut self.0 {
+            Keeper::Local(helper) => {
+                helper.lifeline = None;
+                let _ = tokio::time::timeout(END_TIME, helper.process.wait()).await;
+            }
+            Keeper::Remote(relay) => drop(tokio::time::timeout(END_TIME, relay.end()).await),
+        }
     }
 }
 
@@ -127,6 +175,11 @@ impl Process {
         tree.end().await;
         let code = ended.ok_or_else(|| Code::Cancelled.because("The call was cancelled."))?;
         let code = code.map_err(|_| Code::Timeout.because("It took longer than a call may, and was stopped."))?;
+        if tree.is_lost() {
+            return Err(Code::OutcomeUnknown.because(
+                "The connection to the host dropped while a program ran there, and it was not run again. Check what it did.",
+            ));
+        }
         let cut = output.len() > max_bytes;
         output.truncate(max_bytes);
         Ok(Finished { code: code.unwrap_or(-1), stdout: output, stderr, cut })

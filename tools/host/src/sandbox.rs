@@ -8,11 +8,11 @@ mod channel;
 mod helper;
 mod network;
 mod plan;
-mod policy;
+pub(crate) mod policy;
 mod probe;
-mod scan;
+pub(crate) mod scan;
 mod seatbelt;
-mod toolchains;
+pub(crate) mod toolchains;
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
@@ -42,10 +42,12 @@ pub use self::helper::run_if_asked;
 #[cfg(target_os = "linux")]
 use self::linux as system;
 pub use self::network::{Network, Service};
+pub(crate) use self::plan::key;
 use self::plan::{Plan, make_folder};
 pub use self::probe::Promise;
 use self::scan::Scan;
-use crate::process::Tree;
+pub(crate) use self::system::system_call_filters;
+use crate::process::{Loopback, Tree};
 use crate::{Launch, Process, blocking};
 
 /// How many idle networks, and scans of projects, are kept for the next command.
@@ -230,7 +232,7 @@ async fn launch(
             stdout: stdout?,
             stderr: stderr?,
             tree,
-            network,
+            network: network.map(Loopback::Local),
         })
     };
     start.await.map_err(unavailable)

@@ -1,5 +1,6 @@
 //! The commands of this process: running ones, and the latest that ended.
 
+mod attached;
 mod exec;
 mod job;
 mod log;
@@ -15,6 +16,7 @@ use parking_lot::Mutex;
 use superagent_core::{Call, Code, Entry, Result, ToolError, text};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
+pub use self::exec::exec;
 pub use self::job::Lease;
 use self::job::{Job, Order, Progress, Stop};
 use self::start::Start;
@@ -27,7 +29,7 @@ const ENDED_IN_ALL: usize = 256;
 const REPEAT_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) fn tools<S: AsRef<Workspaces> + Sync>() -> Vec<Entry<S>> {
-    vec![Entry::of::<exec::ExecCommand>(), Entry::of::<process::ProcessTool>()]
+    vec![Entry::of::<exec::ExecCommand>(), Entry::of::<process::ProcessTool>(), Entry::of::<attached::Attached>()]
 }
 
 #[derive(Default)]

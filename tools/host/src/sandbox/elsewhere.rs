@@ -7,6 +7,10 @@ use std::process::Child;
 
 use super::policy::Policy;
 
+pub(crate) fn system_call_filters() -> Vec<Vec<u8>> {
+    Vec::new()
+}
+
 pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }

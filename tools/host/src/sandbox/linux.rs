@@ -11,6 +11,11 @@ use rustix::process::Pid;
 pub(super) use self::landlock::{abi as landlock_abi, confine as under_landlock};
 pub(super) use self::namespaces::{confine as in_namespaces, hold_network};
 
+/// The filters for a program in namespaces, as bubblewrap reads them, for this architecture.
+pub(crate) fn system_call_filters() -> Vec<Vec<u8>> {
+    seccomp::filters(seccomp::Sockets::Private).iter().flatten().map(seccomp::to_bytes).collect()
+}
+
 pub(super) fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }

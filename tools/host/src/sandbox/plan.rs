@@ -4,7 +4,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use superagent_core::{Code, Result, ToolError, text};
+use superagent_core::{Code, Project, Result, ToolError, text};
 
 use super::policy::{self, Cover, Policy, Share};
 use super::scan::{self, Found, Scan};
@@ -24,32 +24,25 @@ pub(super) fn make_folder(path: PathBuf) -> Result<PathBuf> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).map(|()| path).map_err(ToolError::internal)
 }
 
+/// Unique to the connection too: a cache that another had poisoned would run with this one's grants.
+pub(crate) fn key(connection: &str, project: &Project, root: &Path) -> String {
+    let root = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, root.as_os_str().as_encoded_bytes());
+    format!("{connection}/{}-{}", project.id, data_encoding::HEXLOWER.encode(&root.as_ref()[..6]))
+}
+
 impl Request {
     pub(super) fn root(&self) -> &Path {
         self.project.root.as_deref().unwrap_or(&self.folder)
     }
 
-    /// Git with more than a command's rights must find nothing that a command could have left for it.
-    fn is_privileged(&self) -> bool {
-        self.launch.writes_git || self.launch.sees_all
-    }
-
-    /// Unique to the connection too: a cache that another had poisoned would run with this one's grants.
     pub(super) fn key(&self) -> Option<String> {
-        let root = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, self.root().as_os_str().as_encoded_bytes());
-        Some(format!(
-            "{}/{}-{}",
-            self.connection.as_ref()?,
-            self.project.id,
-            data_encoding::HEXLOWER.encode(&root.as_ref()[..6])
-        ))
+        Some(key(self.connection.as_ref()?, &self.project, self.root()))
     }
 
     fn toolchains(&self, home: &Path) -> Toolchains {
         let mut toolchains = Toolchains::find(home);
-        if let Some(path) = toolchains.environment.get_mut("PATH").filter(|_| self.is_privileged()) {
-            let outside = |entry: &&str| entry.starts_with('/') && !Path::new(entry).starts_with(self.root());
-            *path = path.split(':').filter(outside).collect::<Vec<_>>().join(":");
+        if self.launch.is_privileged() {
+            toolchains.keep_path_out_of(self.root());
         }
         toolchains
     }
@@ -57,7 +50,7 @@ impl Request {
     pub(super) fn unconfined(&self) -> Plan {
         let home = std::env::home_dir().unwrap_or_default();
         let mut environment = self.toolchains(&home).environment;
-        if !self.is_privileged() {
+        if !self.launch.is_privileged() {
             environment.insert("HOME".into(), home.to_string_lossy().into_owned());
         }
         Plan { policy: Policy { folder: self.folder.clone(), ..Policy::default() }, environment, scratch: None }
@@ -150,15 +143,8 @@ impl Request {
                 ))),
             };
         }
-        let is_allowed =
-            |path: &Path| self.project.allowances.allowed_secrets.iter().any(|allowed| Path::new(allowed) == path);
-        covers.extend(scan.refresh(root, true)?.into_iter().filter_map(|(path, found)| match found {
-            Found::Git if !(launch.writes_git && path == Path::new(".git")) => Some((path, Cover::ReadOnly)),
-            Found::RunUnasked if !launch.sees_all => Some((path, Cover::ReadOnly)),
-            Found::Secret if !launch.sees_all && !is_allowed(&path) => Some((path, Cover::Hidden)),
-            Found::Socket => Some((path, Cover::Hidden)),
-            _ => None,
-        }));
+        let found = scan.refresh(root, true)?.into_iter();
+        covers.extend(found.filter_map(|(path, found)| found.cover(&path, &self.project, launch).map(|it| (path, it))));
         Ok(scan::with_pins(covers))
     }
 
@@ -180,7 +166,7 @@ impl Request {
         };
         policy.writable.extend(scratch.iter().map(|scratch| Share::in_place(scratch.path().to_owned())));
 
-        if let Some(key) = self.key().filter(|_| !self.is_privileged()) {
+        if let Some(key) = self.key().filter(|_| !self.launch.is_privileged()) {
             let share = |name: &str, mounted_at: &str| {
                 let source = make_folder(own.join("projects").join(&key).join(name))?;
                 Ok::<_, ToolError>(Share { target: if mounts { mounted_at.into() } else { source.clone() }, source })
@@ -194,7 +180,7 @@ impl Request {
                 .any(|path| path.starts_with("/tmp"));
             let (cache, shared_temp) =
                 (share("cache", "/.cache")?, share("tmp", if tmp_is_free { "/tmp" } else { "/.tmp" })?);
-            toolchains.use_cache(&cache.source, &cache.target, self.launch.network);
+            toolchains.use_cache(cache.source.join("cargo/registry").exists(), &cache.target, self.launch.network);
             temp = shared_temp.target.clone();
             policy.writable.extend([cache, shared_temp]);
         }

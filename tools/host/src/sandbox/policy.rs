@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use superagent_core::boundary::{Blocklist, fold};
 
 /// Where programs and their libraries live. Not `/run`, `/var` or `/tmp`, which hold sockets and data.
-const SYSTEM: &[&str] = &[
+pub(crate) const SYSTEM: &[&str] = &[
     "/bin",
     "/sbin",
     "/lib",
@@ -43,7 +43,7 @@ pub(super) struct Policy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Cover {
+pub(crate) enum Cover {
     /// A folder above something covered. It can't be renamed, or the next command would miss what is in it.
     Pinned,
     ReadOnly,

@@ -11,14 +11,15 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 use rustix::fs::OFlags;
 use superagent_core::boundary::{HEAD_BYTES, fold, holds_private_key, is_run_unasked, is_secret_name};
-use superagent_core::{Code, Result};
+use superagent_core::{Code, Project, Result};
 
 use super::policy::Cover;
+use crate::Launch;
 
 /// Installed packages are not the owner's secrets, and have to be removable whatever they hold.
-const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
+pub(crate) const DEPENDENCIES: [&str; 3] = ["node_modules", "site-packages", "__pycache__"];
 /// Build output is judged by name alone: it is large, and changes with each build.
-const BUILD_OUTPUT: &str = "target";
+pub(crate) const BUILD_OUTPUT: &str = "target";
 const MAX_FOLDERS: usize = 200_000;
 const MAX_COVERS: usize = 10_000;
 const PEM_BYTES: u64 = 1 << 20;
@@ -26,11 +27,25 @@ const PEM_BYTES: u64 = 1 << 20;
 const TIMESTAMP_GRAIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Found {
+pub(crate) enum Found {
     Secret,
     Socket,
     Git,
     RunUnasked,
+}
+
+impl Found {
+    /// `path` is relative to the root, if it is under it.
+    pub fn cover(self, path: &Path, project: &Project, launch: &Launch) -> Option<Cover> {
+        let is_allowed = || project.allowances.allowed_secrets.iter().any(|allowed| Path::new(allowed) == path);
+        match self {
+            Self::Git if !(launch.writes_git && path == Path::new(".git")) => Some(Cover::ReadOnly),
+            Self::RunUnasked if !launch.sees_all => Some(Cover::ReadOnly),
+            Self::Secret if !launch.sees_all && !is_allowed() => Some(Cover::Hidden),
+            Self::Socket => Some(Cover::Hidden),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -160,7 +175,7 @@ fn first_bytes(path: &Path, length: u64) -> Option<Vec<u8>> {
 }
 
 /// The covers in the order to apply them, with the folders above them pinned.
-pub(super) fn with_pins(covers: impl IntoIterator<Item = (PathBuf, Cover)>) -> Vec<(PathBuf, Cover)> {
+pub(crate) fn with_pins(covers: impl IntoIterator<Item = (PathBuf, Cover)>) -> Vec<(PathBuf, Cover)> {
     let mut all = BTreeMap::new();
     for (path, cover) in covers {
         let pins = path.ancestors().skip(1).map(|above| (above, Cover::Pinned));

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use superagent_core::boundary::Blocklist;
 use superagent_core::{Capabilities, Project};
-use superagent_host::Tree;
-use superagent_host::sandbox::{Network, Service};
+use superagent_host::sandbox::Service;
+use superagent_host::{Loopback, Tree};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::watch;
@@ -44,6 +44,8 @@ pub(super) enum Stop {
     Timeout,
     Asked,
     Revoked,
+    /// Its host fell out of reach.
+    Lost,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,7 +72,7 @@ pub(super) struct Job {
     pub progress: watch::Sender<Progress>,
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
     pub has_loopback: bool,
-    pub network: Mutex<Option<Arc<Network>>>,
+    pub network: Mutex<Option<Loopback>>,
     /// By the port inside: the port outside, and what forwards it.
     pub exposed: Mutex<BTreeMap<u16, (u16, Service)>>,
     pub stop: CancellationToken,
@@ -120,7 +122,17 @@ impl Job {
                 () = self.stop.cancelled() => break,
             }
         }
-        tree.end().await;
+        if tree.is_lost() {
+            self.stop(Stop::Lost);
+        }
+        // A remote tree is seen to end only once the output before that has been taken.
+        let mut ending = std::pin::pin!(tree.end());
+        loop {
+            tokio::select! {
+                Ok(length @ 1..) = output.read(&mut chunk) => self.record(&chunk[..length]),
+                () = &mut ending => break,
+            }
+        }
         // A pipe holds a bounded amount, and no writer should be left.
         let rest = async {
             while let Ok(length @ 1..) = output.read(&mut chunk).await {

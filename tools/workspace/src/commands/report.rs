@@ -18,6 +18,7 @@ pub(super) fn state(progress: Progress) -> &'static str {
         Progress { stopped: Some(Stop::Timeout), .. } => "timed_out",
         Progress { stopped: Some(Stop::Revoked), .. } => "revoked",
         Progress { stopped: Some(Stop::Asked), .. } => "stopped",
+        Progress { stopped: Some(Stop::Lost), .. } => "outcome_unknown",
         Progress { .. } => "exited",
     }
 }
@@ -48,6 +49,9 @@ pub(super) fn outcome(job: &Job) -> Result<Output> {
         }
         (None, Some(Stop::Revoked)) => {
             "The command was stopped, because the owner took back what it ran under.\n".to_owned()
+        }
+        (None, Some(Stop::Lost)) => {
+            "The connection to the host dropped while the command ran, and it was not run again. Check what it did before repeating it.\n".to_owned()
         }
         (None, _) => "The command was stopped.\n".to_owned(),
     };
@@ -80,6 +84,7 @@ pub(super) fn outcome(job: &Job) -> Result<Output> {
         (Some(_), _) => Some(Code::CommandFailed),
         (None, _) if !progress.ended => None,
         (None, Some(Stop::Timeout)) => Some(Code::Timeout),
+        (None, Some(Stop::Lost)) => Some(Code::OutcomeUnknown),
         (None, _) => Some(Code::Cancelled),
     };
     if let Some(hint) = hint(job, &[head, tail].concat()).filter(|_| code == Some(Code::CommandFailed)) {
@@ -143,6 +148,7 @@ fn hint(job: &Job, output: &[u8]) -> Option<String> {
         "enetunreach",
         "offline mode",
     ];
+    let unanswered = ["connection refused", "econnrefused", "couldn't connect", "is not a public address"];
     let allow = format!("superagent mcp project allow {id}");
     Some(match () {
         () if lease.project.allowances.no_sandbox => return None,
@@ -156,7 +162,10 @@ fn hint(job: &Job, output: &[u8]) -> Option<String> {
         () if says(&offline) && !lease.capabilities.contains(Capability::Network) => {
             "a command has no network unless the call passes `network: true`, which needs the `network` capability.".to_owned()
         }
-        () if says(&["connection refused", "econnrefused", "couldn't connect", "is not a public address"]) => {
+        () if says(&unanswered) && lease.project.ssh().is_some() => {
+            "loopback is private to your commands. With `network: true` a command has the host's loopback instead.".to_owned()
+        }
+        () if says(&unanswered) => {
             format!("loopback is private to your commands, and the proxy leads only to public addresses. For a service on their machine, the owner can run: {allow} port N")
         }
         () if says(&["read-only file system", "erofs", "permission denied", "eacces"]) && !lease.capabilities.contains(Capability::Write) => {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use superagent_core::boundary::Access;
 use superagent_core::{Call, Capabilities, Capability, Code, Result, ToolError, text};
-use superagent_host::{Kind, Launch, Process};
+use superagent_host::{Kind, Launch, Located, Process};
 
 use super::job::{Job, Lease, Order};
 use super::log::Log;
@@ -55,12 +55,21 @@ impl Start<'_> {
             _ => {}
         }
         let (permit, host) = (call.permit()?, superagent_host::open(call)?);
-        let folder = host.locate(Path::new(""), Access::See).await?;
+        // Looking at a remote root would cost a round trip, and starting in it shows whether it is there.
+        let folder = if host.remote().is_some() && permit.folder() == Path::new("") {
+            permit.boundary().judge(Path::new(""), Access::See)?;
+            Located { path: Default::default(), kind: Some(Kind::Folder) }
+        } else {
+            host.locate(Path::new(""), Access::See).await?
+        };
         if folder.kind != Some(Kind::Folder) {
             return Err(Code::NotFound
                 .because(format!("`cwd` {} is not a folder.", text::quote(&folder.path.to_string_lossy()))));
         }
-        workspaces.sandbox.check(permit.project()).await?;
+        match host.remote() {
+            Some(remote) => remote.check_confinement().await?,
+            None => workspaces.sandbox.check(permit.project()).await?,
+        }
         let capabilities = self.capabilities() | (permit.capabilities() & Capability::Write.into());
         let held = call.standing().grant(&permit.project().id).map(|grant| grant.outright()).unwrap_or_default();
         let lease = Lease {
@@ -79,9 +88,17 @@ impl Start<'_> {
 
     pub async fn preview(&self, workspaces: &Workspaces, call: &Call) -> Result<String> {
         let Order { lease, folder, command } = self.order(workspaces, call).await?;
-        let rights =
-            if lease.project.allowances.no_sandbox { "no sandbox".to_owned() } else { lease.capabilities.to_string() };
-        Ok(format!("In {}, with {rights}:\n{command}", text::one_line(&folder.to_string_lossy())))
+        let machine = lease.project.ssh().map(|target| format!(" on {}", target.machine()));
+        let rights = match (lease.project.allowances.no_sandbox, machine.is_some()) {
+            (true, true) => "no sandbox, so all of the remote user's rights".to_owned(),
+            (true, false) => "no sandbox".to_owned(),
+            (false, true) if self.network => {
+                format!("{} (all that the host can reach, unfiltered)", lease.capabilities)
+            }
+            (false, _) => lease.capabilities.to_string(),
+        };
+        let place = text::one_line(&format!("{}{}", folder.to_string_lossy(), machine.unwrap_or_default()));
+        Ok(format!("In {place}, with {rights}:\n{command}"))
     }
 
     pub async fn run(&self, order: Order, workspaces: &Workspaces, call: &Call) -> Result<Arc<Job>> {
