@@ -8,8 +8,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use crate::assert_contains;
-use crate::support::{Client, Home, Http, Reply, Server, column};
+use crate::support::{Client, Home, Http, Place, Reply, Server, column};
 
 const ALL: &str = "read,write,execute,git,push,worktree";
 const KEY: &str = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n";
@@ -30,13 +31,16 @@ fn shell(home: &Home, script: &str) -> String {
 
 impl Scene {
     fn new(capabilities: &str) -> Self {
-        let home = Home::new();
+        let home = Home::on(PLACE);
         shell(
             &home,
             "git config --global user.name 'Olive Owner'; git config --global user.email olive@example.com
              git init -qb main --bare ~/remote.git; git remote add origin ~/remote.git
              git add .; git commit -qm First; git push -qu origin main; git clone -q ~/remote.git ~/other",
         );
+        if PLACE == Place::Ssh {
+            home.ok("mcp project pin demo");
+        }
         let server = home.serve("--allow-dangerous --rate-limit 0");
         let client = server.client(&home.token("bot", "write", &format!("demo --capabilities {capabilities}")));
         Self { client, _server: server, home }
@@ -117,7 +121,9 @@ fn a_change_is_seen_staged_committed_and_found_again() {
 #[test]
 fn restore_and_clean_discard_only_what_is_named_and_can_be_undone() {
     let scene = Scene::new(ALL);
-    scene.sh("mkdir -p ~/.config/git junk; echo notes > ~/.config/git/ignore; touch notes junk/a junk/.env");
+    let account = if PLACE == Place::Ssh { &scene.home.sshd().home } else { &scene.home.path };
+    scene.home.write(account.join(".config/git/ignore"), "notes\n");
+    scene.sh("mkdir junk; touch notes junk/a junk/.env");
     scene.home.write("README.md", "work\n");
     scene.git("restore", json!({})).expect("invalid_arguments");
     scene.git("add", json!({ "files": ["README.md"] })).text();
@@ -421,7 +427,11 @@ fn a_worktree_is_a_project_under_its_parents_grant() {
         arguments["projectId"] = made["projectId"].clone();
         scene.git(action, arguments)
     };
-    scene.client.call("exec_command", json!({ "cwd": made["path"], "command": "echo a > a; git status" })).text();
+    let (by, value, launch) = match PLACE {
+        Place::Local => ("cwd", &made["path"], "-w .worktrees/fix"),
+        Place::Ssh => ("projectId", &made["projectId"], "-w demo--fix"),
+    };
+    scene.client.call("exec_command", json!({ by: value, "command": "echo a > a; git status" })).text();
     assert_eq!(scene.sh("git status --short; git -C .worktrees/fix status --short"), "?? a");
     scene.worktrees("remove", json!({ "id": "fix" })).expect("file_changed");
     there("add", json!({ "files": ["a"] })).text();
@@ -430,7 +440,7 @@ fn a_worktree_is_a_project_under_its_parents_grant() {
     there("switch", json!({ "branch": "main" })).expect("command_failed");
     assert_eq!(scene.sh("git -C ~/remote.git log -1 --format=%s fix"), "There");
 
-    assert_contains!(scene.home.stdio("-w .worktrees/fix").call("get_workspace", json!({})).text(), "demo--fix");
+    assert_contains!(scene.home.stdio(launch).call("get_workspace", json!({})).text(), "demo--fix");
 
     scene.home.ok("mcp revoke bot demo");
     assert_contains!(there("status", json!({})).expect("grant_missing"), " demo --capabilities");

@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
+use super::PLACE;
 use crate::assert_contains;
-use crate::support::{Client, Home, Http, Reply, Server, eventually};
+use crate::support::{Client, Home, Http, Place, Reply, Server, eventually};
 
 /// Serves the repositories in the home to two accounts, and notes in `~/heard` what happens. While `~/hold`
 /// exists it keeps a pack back, and with `~/broken` it then sends none.
@@ -63,7 +64,7 @@ fn shell(home: &Home, remote: &Server, script: &str) -> String {
 impl Scene {
     /// `user` is what the remote's URL has before the host.
     fn new(user: &str) -> Self {
-        let home = Home::new();
+        let home = Home::on(PLACE);
         let mut python = home.program("python3");
         python.args(["-c", REMOTE]);
         let remote = Server::start(python);
@@ -75,6 +76,9 @@ impl Scene {
              git add .; git commit -qm First"
         );
         shell(&home, &remote, &setup);
+        if PLACE == Place::Ssh {
+            home.ok("mcp project pin demo");
+        }
         let mut serve = home.command("serve --json --port 0 --allow-dangerous --rate-limit 0");
         serve.env("GIT_CONFIG_SYSTEM", home.path.join("system"));
         let gateway = Server::start(serve);
@@ -163,7 +167,6 @@ fn the_owners_settings_for_the_projects_folder_count_once_and_the_repositorys_ne
     scene.sh(r#"git config -f ~/system credential.helper '!echo system >> ~/helped; :'
         git config --global credential.helper '!echo global >> ~/helped; :'
         git config --global http.extraHeader 'X-Team: all'
-        git config --global 'includeIf.gitdir:~/code/.path' ~/work
         git config -f ~/work credential.helper store
         git config -f ~/work credential.http://$HOST.username bob
         git config -f ~/work http.extraHeader 'X-Team: work'
@@ -171,6 +174,9 @@ fn the_owners_settings_for_the_projects_folder_count_once_and_the_repositorys_ne
         mv ~/remote.git ~/moved.git
         git config credential.helper '!echo repository >> ~/helped; :'
         git config http.extraHeader 'X-Team: repository'"#);
+    // An SSH project has no folder on this machine for a rule to match.
+    let rule = if PLACE == Place::Ssh { "include" } else { "includeIf.gitdir:~/code/" };
+    scene.sh(&format!("git config --global '{rule}.path' ~/work"));
     scene.git("push").text();
     assert_eq!(scene.heard(), "push by bob all work\n");
     // Each is asked for a password, and then told that it worked.

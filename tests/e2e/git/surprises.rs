@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::{ALL, Scene};
+use super::{ALL, PLACE, Scene};
 use crate::assert_contains;
+use crate::support::Place;
 
 #[test]
 fn a_merge_in_progress_is_shown_and_can_be_aborted() {
@@ -69,7 +70,8 @@ fn a_secret_that_a_hook_stages_is_not_committed() {
     let server = crate::support::Server::start(serve);
     let scene = Scene { client: server.client(&client.token), _server: server, home };
     scene.script(".git/hooks/pre-commit", "git update-index --add --cacheinfo 100644,$(git rev-parse :a),.env");
-    scene.commit("a", "a").expect("protected_path");
+    // On an SSH host the hook itself fails, since it can't write to the index.
+    scene.commit("a", "a").expect(if PLACE == Place::Ssh { "command_failed" } else { "protected_path" });
     assert_eq!(scene.sh("git log --format=%s"), "First");
 }
 

@@ -3,7 +3,9 @@
 mod arguments;
 mod branches;
 mod changes;
+mod command;
 mod commit;
+mod disk;
 mod guard;
 mod hooks;
 mod layout;
@@ -15,24 +17,26 @@ mod outside;
 mod pin;
 mod plan;
 mod read;
+mod relay;
 mod repository;
 mod settings;
 mod stage;
 mod stash;
 mod sync;
+mod wip;
 pub mod worktree;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use superagent_core::{Call, Capabilities, Capability, Code, Effect, Entry, Output, Result, Spec, Tool, ToolError};
 
-pub use self::pin::pin_remotes;
+pub use self::pin::{pin_remotes, pin_remotes_over_ssh, remotes_over_ssh};
 use self::plan::Plan;
 use self::repository::Repository;
 use crate::Workspaces;
 
 pub(crate) fn tools<S: AsRef<Workspaces> + Sync>() -> Vec<Entry<S>> {
-    vec![Entry::of::<GitAction>()]
+    vec![Entry::of::<GitAction>(), Entry::of::<wip::SyncWork>(), Entry::of::<wip::DescribeBranch>()]
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
@@ -122,7 +126,7 @@ impl Tool for GitAction {
         let repository = &Repository::open(workspaces, call).await?;
         Ok(Some(match self.action {
             Action::Commit => commit::preview(repository, self).await?,
-            Action::Fetch => sync::preview_fetch(repository, self)?,
+            Action::Fetch => sync::preview_fetch(repository, self).await?,
             Action::Pull if self.op.is_none() => sync::preview_pull(repository, self).await?,
             Action::Push => sync::preview_push(repository, self).await?,
             _ => match self.plan(repository).await? {
@@ -138,11 +142,17 @@ impl Tool for GitAction {
         let _turn =
             if self.effect() == Effect::Safe { None } else { Some(lock.acquire(call.patience().deadline).await?) };
         let repository = &Repository::open(workspaces, call).await?;
+        self.carry_out(repository).await.map_err(|error| repository.doubting(error))
+    }
+}
+
+impl GitAction {
+    async fn carry_out(&self, repository: &Repository<'_>) -> Result<Output> {
         let reply = match self.action {
-            Action::Commit => commit::run(repository, &self).await?,
-            Action::Fetch => sync::fetch(repository, &self).await?,
-            Action::Pull if self.op.is_none() => sync::pull(repository, &self).await?,
-            Action::Push => sync::push(repository, &self).await?,
+            Action::Commit => commit::run(repository, self).await?,
+            Action::Fetch => sync::fetch(repository, self).await?,
+            Action::Pull if self.op.is_none() => sync::pull(repository, self).await?,
+            Action::Push => sync::push(repository, self).await?,
             _ => match self.plan(repository).await? {
                 Plan::Shown(text) => return Ok(read::page(&text, self.offset)),
                 Plan::Change(change) => change.carry_out(repository, &format!("git {}", self.action)).await?,
@@ -150,9 +160,7 @@ impl Tool for GitAction {
         };
         Ok(Output::text(superagent_core::text::abridge(&reply, superagent_core::limits::CONTENT_BYTES)))
     }
-}
 
-impl GitAction {
     fn capability(&self) -> Capability {
         use Action::*;
         match self.action {

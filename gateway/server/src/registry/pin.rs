@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use superagent_core::{Call, Effect, Need, Output, Project, Result, Spec, Tool};
-use superagent_workspace::git::pin_remotes;
+use superagent_workspace::git::{pin_remotes, remotes_over_ssh};
 
 use crate::Gateway;
 
@@ -30,7 +30,10 @@ impl Tool for PinRemotes {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let old = call.standing().main_project(&self.project_id)?;
-        let remotes = old.root.as_deref().map(pin_remotes).unwrap_or_default();
+        let remotes = match old.ssh() {
+            Some(target) => remotes_over_ssh(&target, call.patience()).await?,
+            None => old.root.as_deref().map(pin_remotes).unwrap_or_default(),
+        };
         let project = Project { remotes, updated_at: call.standing().now, ..Project::clone(old) };
         gateway.store.update_project(&project, false).await?;
         Ok(json!({ "projectId": project.id, "remotes": project.remotes }).into())

@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use superagent_core::{Call, Capability, Code, Effect, Output, Project, ProjectId, Result, Spec, Tool};
-use superagent_workspace::git::worktree::{Worktree, branch_at};
+use superagent_core::{
+    Call, Capability, Code, Effect, Output, Project, ProjectId, ProjectKind, Result, Spec, SshTarget, Tool,
+};
+use superagent_workspace::git::worktree::{Checkout, Worktree, checkouts};
 
 use crate::Gateway;
 
@@ -74,19 +76,24 @@ impl Tool for ManageWorktrees {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let record = match self.action {
-            Action::List => json!({ "worktrees": worktrees(call)?.map(describe).collect::<Vec<_>>() }),
+            Action::List => {
+                let all = look_at(call, worktrees(call)?.collect()).await?;
+                json!({ "worktrees": all.iter().map(|(project, checkout)| describe(project, checkout)).collect::<Vec<_>>() })
+            }
             Action::Create => {
                 let (project, worktree) = self.new_worktree(gateway, call)?;
-                worktree.create(self.branch(&project), self.revision.as_deref()).await?;
+                let start = worktree.create(self.branch(&project), self.revision.as_deref()).await?;
                 gateway.store.add_project(&project).await?;
-                json!({ "created": describe(&project) })
+                json!({ "created": describe(&project, &Checkout { is_gone: false, branch: Some(start.branch) }) })
             }
-            Action::Remove => json!({ "removed": remove(gateway, call, self.existing(call)?, self.force).await? }),
+            Action::Remove => {
+                let found = look_at(call, vec![self.existing(call)?]).await?;
+                json!({ "removed": remove(gateway, call, found, self.force).await?.pop() })
+            }
             Action::Prune => {
-                let mut pruned = Vec::new();
-                for project in worktrees(call)?.filter(|project| is_gone(project)).collect::<Vec<_>>() {
-                    pruned.push(remove(gateway, call, project, false).await?);
-                }
+                let mut found = look_at(call, worktrees(call)?.collect()).await?;
+                found.retain(|(_, checkout)| checkout.is_gone);
+                let pruned = remove(gateway, call, found, false).await?;
                 json!({ "pruned": pruned })
             }
         };
@@ -116,7 +123,11 @@ impl ManageWorktrees {
             return Err(Code::AlreadyExists.because(format!("{id} exists. Choose another id, or prune.")));
         }
         let worktree = Worktree::named(&gateway.workspaces, call, name.as_str())?;
-        let project = Project::local(id, name.to_string(), worktree.folder(), standing.now);
+        let mut project = Project::local(id, name.to_string(), worktree.folder(), standing.now);
+        if let Some(target) = parent.ssh() {
+            let target = Some(SshTarget { root: worktree.folder(), ..target }.to_string());
+            project = Project { kind: ProjectKind::Ssh, root: None, target, ..project };
+        }
         Ok((Project { parent: Some(parent.id.clone()), ..project }, worktree))
     }
 
@@ -137,23 +148,27 @@ fn worktrees(call: &Call) -> Result<impl Iterator<Item = &Project>> {
     Ok(call.standing().projects.values().map(|it| &**it).filter(move |project| project.parent.as_ref() == parent))
 }
 
-fn is_gone(project: &Project) -> bool {
-    !project.root.as_ref().is_some_and(|root| root.exists())
+async fn look_at<'p>(call: &Call, projects: Vec<&'p Project>) -> Result<Vec<(&'p Project, Checkout)>> {
+    let folders: Vec<_> = projects.iter().map(|project| project.folder().unwrap_or_default()).collect();
+    Ok(projects.into_iter().zip(checkouts(call, &folders).await?).collect())
 }
 
-async fn remove(gateway: &Gateway, call: &Call, project: &Project, force: bool) -> Result<Value> {
-    let described = describe(project);
-    Worktree::named(&gateway.workspaces, call, &project.name)?.remove(force).await?;
-    gateway.store.remove_project(&project.id).await?;
-    Ok(described)
+async fn remove(gateway: &Gateway, call: &Call, found: Vec<(&Project, Checkout)>, force: bool) -> Result<Vec<Value>> {
+    let mut removed = Vec::new();
+    for (project, checkout) in found {
+        Worktree::named(&gateway.workspaces, call, &project.name)?.remove(force).await?;
+        gateway.store.remove_project(&project.id).await?;
+        removed.push(describe(project, &checkout));
+    }
+    Ok(removed)
 }
 
-fn describe(project: &Project) -> Value {
+fn describe(project: &Project, checkout: &Checkout) -> Value {
     json!({
         "id": project.name,
         "projectId": project.id,
-        "path": project.root,
-        "branch": project.root.as_deref().and_then(branch_at),
-        "missing": is_gone(project),
+        "path": project.folder(),
+        "branch": checkout.branch,
+        "missing": checkout.is_gone,
     })
 }

@@ -10,7 +10,7 @@ use super::{GitAction, merge};
 const MESSAGE_BYTES: usize = 64 << 10;
 const PREVIEW_PATCH_BYTES: usize = 128 << 10;
 
-/// The owner's, as Git would find it.
+/// As Git would find it, or on an SSH host that has none, the owner's.
 pub(super) fn identity(repository: &Repository<'_>) -> Result<String> {
     match ["user.name", "user.email"].map(|key| repository.settings.get(key)) {
         [Some(name), Some(email)] => Ok(text::one_line(&format!("{name} <{email}>"))),
@@ -54,7 +54,8 @@ fn merge_note(repository: &Repository<'_>) -> &'static str {
 
 pub(super) async fn preview(repository: &Repository<'_>, asked: &GitAction) -> Result<String> {
     let message = check(repository, asked).await?;
-    let hooks = Hooks::of(repository).preview(&["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"]);
+    let hooks =
+        Hooks::of(repository).preview(&["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"]).await?;
     let summary = repository.git(&["diff", "--cached", "--raw"]).text().await?;
     let patch = repository.patch(&Comparison::diff(&["--cached"]), &[]).await?;
     let changes = text::abridge(&format!("{summary}\n{patch}"), PREVIEW_PATCH_BYTES);

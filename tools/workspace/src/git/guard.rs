@@ -12,6 +12,8 @@ use super::changes::{Changed, Comparison};
 use super::names::listed;
 use super::repository::{Repository, failure};
 
+const HEADS_AT_ONCE: usize = 2000;
+
 #[derive(Default)]
 pub(super) struct Sorted {
     pub open: Vec<Changed>,
@@ -51,15 +53,14 @@ impl Repository<'_> {
     pub async fn sort_out(&self, files: Vec<Changed>) -> Result<Sorted> {
         let boundary = self.boundary()?;
         let keys = self.keys_among(files.iter().flat_map(|file| &file.blobs).map(String::as_str).collect()).await?;
+        let on_disk = self.judge_on_disk(&files).await?;
         let mut sorted = Sorted::default();
         for file in files {
             let mut heads = file.blobs.iter().filter_map(|blob| keys.get(blob));
-            let mut verdict = boundary
+            let verdict = boundary
                 .judge(&file.path, Access::Read)
-                .and_then(|()| heads.try_for_each(|head| boundary.judge_head(&file.path, head)));
-            if verdict.is_ok() {
-                verdict = self.judge_on_disk(&file.path).await;
-            }
+                .and_then(|()| heads.try_for_each(|head| boundary.judge_head(&file.path, head)))
+                .and_then(|()| file.path.ancestors().find_map(|it| on_disk.get(it)).cloned().map_or(Ok(()), Err));
             match verdict {
                 Ok(()) => sorted.open.push(file),
                 Err(refusal) => sorted.hidden.push((file.path, refusal)),
@@ -68,18 +69,21 @@ impl Repository<'_> {
         Ok(sorted)
     }
 
-    /// Judges the file at `path`, or the one that stands where a folder above it would be.
-    async fn judge_on_disk(&self, path: &Path) -> Result<()> {
-        for path in path.ancestors().map(|path| self.layout.root.join(path)) {
-            let Ok(found) = self.host.locate(&path, Access::See).await else { continue };
-            let is_itself = self.host.root().join(&found.path) == path;
-            if is_itself && found.kind == Some(Kind::File) {
-                let refusal = self.host.open(&path, Access::Read).await.err();
-                return refusal.filter(|error| error.code.is_refusal()).map_or(Ok(()), Err);
+    /// The refusals for what is at those paths, or stands where a folder above one would be.
+    async fn judge_on_disk(&self, files: &[Changed]) -> Result<HashMap<PathBuf, ToolError>> {
+        let boundary = self.boundary()?;
+        let named = files.iter().map(|file| &*file.path).filter(|path| boundary.judge(path, Access::Read).is_ok());
+        let obstacles = self.obstacles(named.collect()).await?;
+        let present: Vec<_> = obstacles.into_iter().filter(|(_, kind)| *kind == Kind::File).map(|it| it.0).collect();
+        let mut refusals = HashMap::new();
+        for paths in present.chunks(HEADS_AT_ONCE) {
+            let whole: Vec<_> = paths.iter().map(|path| self.layout.root.join(path)).collect();
+            for (&path, head) in paths.iter().zip(self.disk.heads(&whole, HEAD_BYTES).await?) {
+                let verdict = boundary.judge(path, Access::Read).and_then(|()| boundary.judge_head(path, &head));
+                refusals.extend(verdict.err().map(|refusal| (path.to_owned(), refusal)));
             }
-            break;
         }
-        Ok(())
+        Ok(refusals)
     }
 
     /// The heads of those blobs that begin like a private key.
@@ -126,8 +130,9 @@ impl Repository<'_> {
     pub async fn judge_writing_files(&self, comparison: &Comparison, mut files: Vec<Changed>) -> Result<String> {
         self.refuse_overwriting_untracked(&files).await?;
         // Git removes a folder that stands where a file belongs, with all that is in it.
-        let in_the_way: Vec<_> =
-            files.iter().map(|file| file.path.clone()).filter(|path| self.layout.root.join(path).is_dir()).collect();
+        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
+        let found = paths.iter().zip(self.kinds(&paths).await?);
+        let in_the_way: Vec<_> = found.filter(|(_, kind)| *kind == Some(Kind::Folder)).map(|it| it.0.clone()).collect();
         if !in_the_way.is_empty() {
             files.extend(self.files(&["--others"], &in_the_way).await?);
         }

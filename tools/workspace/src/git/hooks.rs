@@ -1,10 +1,9 @@
 //! A repository's hooks, each run as an ordinary sandboxed command. Git itself never runs one.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use superagent_core::{Capability, Result, text};
-use superagent_host::Launch;
+use superagent_host::{Kind, Launch};
 
 use super::repository::{Repository, failure, strings};
 
@@ -25,20 +24,26 @@ impl<'r> Hooks<'r> {
         Self { repository, report: String::new() }
     }
 
-    fn find(&self, name: &str) -> Option<PathBuf> {
-        let Repository { layout, settings, .. } = self.repository;
-        let folder = settings.path("core.hookspath").map_or(layout.common.join("hooks"), |it| layout.root.join(it));
-        let hook = folder.join(name);
-        hook.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0).then_some(hook)
+    /// Those of `names` that the repository has, each with its path.
+    async fn find<'n>(&self, names: &[&'n str]) -> Result<Vec<(&'n str, PathBuf)>> {
+        let Repository { layout, settings, account, disk, .. } = self.repository;
+        let folder = account.path(settings, "core.hookspath");
+        let folder = folder.map_or(layout.common.join("hooks"), |it| layout.root.join(it));
+        let paths: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
+        let found = disk.follow(&paths, 0).await?;
+        let hooks = names.iter().copied().zip(paths).zip(found);
+        let runnable =
+            hooks.filter(|(_, found)| found.as_ref().is_some_and(|it| it.kind == Kind::File && it.is_executable));
+        Ok(runnable.map(|(hook, _)| hook).collect())
     }
 
     fn may_run(&self) -> bool {
         self.repository.call.permit().is_ok_and(|permit| permit.capabilities().contains(Capability::Execute))
     }
 
-    pub fn preview(&self, names: &[&str]) -> String {
+    pub async fn preview(&self, names: &[&str]) -> Result<String> {
         let fate = if self.may_run() { "runs in the sandbox" } else { "is skipped" };
-        names.iter().filter(|name| self.find(name).is_some()).map(|it| format!("The {it} hook {fate}.\n")).collect()
+        Ok(self.find(names).await?.iter().map(|(name, _)| format!("The {name} hook {fate}.\n")).collect())
     }
 
     pub async fn run(&mut self, name: &str, arguments: &[&str], input: &str) -> Result<()> {
@@ -51,7 +56,7 @@ impl<'r> Hooks<'r> {
     }
 
     async fn run_in(&mut self, script: &str, name: &str, arguments: &[&str], input: &str) -> Result<Option<String>> {
-        let Some(hook) = self.find(name) else { return Ok(None) };
+        let Some((_, hook)) = self.find(&[name]).await?.pop() else { return Ok(None) };
         if !self.may_run() {
             self.report += &format!("The {name} hook was skipped: hooks run only with `execute`.\n");
             return Ok(None);

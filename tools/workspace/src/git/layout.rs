@@ -1,9 +1,14 @@
 //! Where a checkout keeps its repository, read as data.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use superagent_core::limits;
+use superagent_core::{Result, limits};
+use superagent_host::Kind;
+
+use super::disk::{Disk, Found};
+
+/// Git quotes a line of these files when it can't parse it, so a link from one to a secret would show that.
+const QUOTED: [&str; 5] = ["packed-refs", "shallow", "info/grafts", "info/attributes", "objects/info/alternates"];
 
 pub(super) struct Layout {
     pub root: PathBuf,
@@ -11,29 +16,54 @@ pub(super) struct Layout {
     pub own: PathBuf,
     /// Holds the objects, branches and configuration, which linked worktrees share.
     pub common: PathBuf,
+    pub has_stray_link: bool,
+    /// As it was when this was read.
+    pub is_merging: bool,
 }
 
 impl Layout {
-    pub fn of(root: &Path) -> Option<Self> {
-        let entry = root.join(".git");
-        let own = if entry.is_dir() { entry } else { root.join(line_of(&entry)?.strip_prefix("gitdir: ")?) };
-        let common = line_of(&own.join("commondir")).map_or_else(|| own.clone(), |path| own.join(path));
-        Some(Self { root: root.to_owned(), own: own.canonicalize().ok()?, common: common.canonicalize().ok()? })
-    }
-
-    /// Git quotes a line of these files when it can't parse it, so a link from one to a secret would show that.
-    pub fn has_stray_link(&self) -> bool {
-        ["packed-refs", "shallow", "info/grafts", "info/attributes", "objects/info/alternates"]
-            .iter()
-            .filter_map(|name| self.common.join(name).canonicalize().ok())
-            .any(|target| !target.starts_with(&self.common))
+    /// One round trip for a checkout with a `.git` folder.
+    pub async fn of(disk: &dyn Disk, root: &Path) -> Result<Option<Self>> {
+        let mut own = Folder::at(disk, root.join(".git")).await?;
+        if let Some(file) = own.itself.as_ref().filter(|it| it.kind != Kind::Folder) {
+            let Some(path) = named_by(file) else { return Ok(None) };
+            own = Folder::at(disk, root.join(path)).await?;
+        }
+        let Some(own_path) = own.itself.as_ref().map(|it| it.real.clone()) else { return Ok(None) };
+        let is_merging = own.is_merging;
+        let common = match own.common.as_ref().and_then(Found::first_line) {
+            Some(path) => Folder::at(disk, own_path.join(path)).await?,
+            None => own,
+        };
+        Ok(common.itself.map(|Found { real, .. }| Self {
+            root: root.to_owned(),
+            own: own_path,
+            has_stray_link: common.quoted.iter().any(|target| !target.real.starts_with(&real)),
+            common: real,
+            is_merging,
+        }))
     }
 }
 
-/// The first line of a regular file.
-pub(super) fn line_of(path: &Path) -> Option<String> {
-    let mut text = String::new();
-    let file = std::fs::File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    file.take(limits::PATH_BYTES as u64).read_to_string(&mut text).ok()?;
-    Some(text.trim_start_matches('\u{feff}').lines().next()?.to_owned())
+/// The folder that a `.git` file stands for.
+pub(super) fn named_by(file: &Found) -> Option<&str> {
+    file.first_line()?.strip_prefix("gitdir: ")
+}
+
+/// What matters in one of Git's folders.
+struct Folder {
+    itself: Option<Found>,
+    common: Option<Found>,
+    is_merging: bool,
+    quoted: Vec<Found>,
+}
+
+impl Folder {
+    async fn at(disk: &dyn Disk, path: PathBuf) -> Result<Self> {
+        let inside = ["commondir", "MERGE_HEAD"].iter().chain(&QUOTED).map(|name| path.join(name));
+        let paths: Vec<_> = [path.clone()].into_iter().chain(inside).collect();
+        let mut found = disk.follow(&paths, limits::PATH_BYTES).await?.into_iter();
+        let [itself, common, merge] = std::array::from_fn(|_| found.next().flatten());
+        Ok(Self { itself, common, is_merging: merge.is_some(), quoted: found.flatten().collect() })
+    }
 }

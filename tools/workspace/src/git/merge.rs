@@ -10,7 +10,12 @@ pub(super) const IN_PROGRESS: &str =
     "A merge is in progress. To finish it: edit, add, commit. To give it up: pull with `op`: abort.";
 
 pub(super) fn is_in_progress(repository: &Repository<'_>) -> bool {
-    repository.layout.own.join("MERGE_HEAD").exists()
+    repository.layout.is_merging
+}
+
+/// Looks again, after a step that may have left one.
+pub(super) async fn has_begun(repository: &Repository<'_>) -> bool {
+    matches!(repository.disk.follow_one(repository.layout.own.join("MERGE_HEAD"), 0).await, Ok(Some(_)))
 }
 
 pub(super) async fn abort(repository: &Repository<'_>) -> Result<Change> {

@@ -10,9 +10,11 @@ use std::time::Duration;
 use aws_lc_rs::digest::{SHA256, digest};
 use superagent_core::{Code, Result, ToolError};
 use superagent_host::Finished;
+use tempfile::TempDir;
 use tokio::sync::oneshot;
 
 use super::outside;
+use super::relay::{self, Relay};
 use super::repository::{Repository, Rights, own_folder, succeeded};
 use super::settings::Settings;
 use crate::lock::EditLock;
@@ -29,26 +31,45 @@ pub(super) struct Mirror<'r> {
     folder: PathBuf,
     url: &'r str,
     access: Settings,
+    /// On this machine, for input and packs.
+    scratch: TempDir,
 }
 
 impl<'r> Mirror<'r> {
     pub async fn open(repository: &'r Repository<'r>, url: &'r str) -> Result<Self> {
-        let key = digest(&SHA256, format!("{}\0{url}", repository.layout.common.display()).as_bytes());
+        let machine = repository.host.remote().map(|remote| remote.target.machine()).unwrap_or_default();
+        let key = digest(&SHA256, format!("{machine}{}\0{url}", repository.layout.common.display()).as_bytes());
         let project = repository.call.permit()?.project().granted_as();
         let name = format!("{project}-{}.git", data_encoding::HEXLOWER.encode(&key.as_ref()[..8]));
         let folder = own_folder(repository.workspaces)?.join(name);
-        let mut mirror = Self { repository, folder, url, access: Settings::default() };
+        let scratch = tempfile::Builder::new().prefix("call-").tempdir_in(own_folder(repository.workspaces)?);
+        let scratch = scratch.map_err(ToolError::internal)?;
+        let mut mirror = Self { repository, folder, url, access: Settings::default(), scratch };
         if !mirror.folder.join("objects").exists() {
             let format = repository.settings.get("extensions.objectformat").unwrap_or("sha1");
             mirror.run(&["init", "--bare", "--template=", &format!("--object-format={format}")], "").await?;
         }
-        let Repository { call, layout, global, .. } = repository;
-        mirror.access = outside::access_from(call, layout, global, &mirror.folder).await?;
+        let Repository { call, global, .. } = repository;
+        mirror.access = outside::access_from(call, repository.as_seen_here(), global, &mirror.folder).await?;
         Ok(mirror)
     }
 
     fn command(&self, arguments: &[&str], input: &str) -> Result<Command> {
-        let mut command = outside::git();
+        self.arranged(outside::git(), arguments, input)
+    }
+
+    /// The command that talks to the remote, whose `service` answers. The URL goes between `options` and `refs`.
+    async fn exchange(&self, service: &str, options: &[&str], refs: &[&str]) -> Result<(Command, Option<Relay>)> {
+        let to = |url| [options, &["--", url], refs].concat();
+        let Some(remote) = self.repository.host.remote().filter(|_| self.url.starts_with('/')) else {
+            return Ok((self.command(&to(self.url), "")?, None));
+        };
+        let mut command = self.arranged(relay::git(), &to(relay::URL), "")?;
+        let relay = Relay::start(remote, service, self.url, &mut command).await?;
+        Ok((command, Some(relay)))
+    }
+
+    fn arranged(&self, mut command: Command, arguments: &[&str], input: &str) -> Result<Command> {
         if std::env::var_os("GIT_SSH").is_none() {
             let configured = self.repository.global.get("core.sshcommand").unwrap_or("ssh");
             let ssh = std::env::var("GIT_SSH_COMMAND").unwrap_or_else(|_| configured.to_owned());
@@ -57,7 +78,7 @@ impl<'r> Mirror<'r> {
         for setting in ["core.hooksPath=/dev/null", "gc.autoDetach=false", "push.followTags=false"] {
             command.args(["-c", setting]);
         }
-        let file = self.repository.scratch("input");
+        let file = self.scratch.path().join("input");
         let input = fs::write(&file, input).and_then(|()| File::open(&file)).map_err(ToolError::internal)?;
         command.envs(self.access.as_environment()).env("GIT_DIR", &self.folder).args(arguments).stdin(input);
         Ok(command)
@@ -85,7 +106,7 @@ impl<'r> Mirror<'r> {
         let wanted = theirs.values().map(|id| &**id).filter(|id| !common.contains(id));
         let wanted = lines("", wanted);
         if !wanted.is_empty() {
-            let pack = self.repository.scratch("in.pack");
+            let pack = self.scratch.path().join("in.pack");
             let revisions = wanted + &lines("^", present(&common));
             let mut command = self.command(&["pack-objects", "--revs", "--quiet", "--stdout"], &revisions)?;
             command.stdout(File::create(&pack).map_err(ToolError::internal)?);
@@ -112,11 +133,11 @@ impl<'r> Mirror<'r> {
             self.seed(ours, tracking).await;
         }
         let all = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"];
-        let fetch = ["fetch", "--quiet", "--prune", "--no-recurse-submodules", "--", self.url];
-        let command = self.command(&[&fetch[..], &all].concat(), "")?;
+        let fetch = ["fetch", "--quiet", "--prune", "--no-recurse-submodules"];
+        let (command, relay) = self.exchange("upload-pack", &fetch, &all).await?;
         let (report, outcome) = oneshot::channel();
         tokio::spawn(async move {
-            let ended = outside::finish_within(DOWNLOAD_TIME, command).await;
+            let ended = served(relay, outside::finish_within(DOWNLOAD_TIME, command)).await;
             if let Err(Err(error)) = report.send(ended.and_then(|finished| printed("fetch", finished))) {
                 let _ = fs::write(unheard, error.message);
             }
@@ -140,7 +161,7 @@ impl<'r> Mirror<'r> {
     async fn take(&self, tips: &str) -> Result<()> {
         let here = lines("", self.refs().await?.values().map(|id| &**id));
         let common = self.repository.git(&KNOWN).input(here).text().await?;
-        let pack = self.repository.scratch("out.pack");
+        let pack = self.scratch.path().join("out.pack");
         let packing = self.repository.git(&["pack-objects", "--revs", "--quiet", "--stdout"]).redirect('>', &pack);
         packing.input(tips.to_owned() + &lines("^", present(&common))).bytes().await?;
         let mut command = self.command(&["index-pack", "--stdin"], "")?;
@@ -154,12 +175,23 @@ impl<'r> Mirror<'r> {
         }
     }
 
+    /// Where `branch` is on the remote now.
+    pub async fn tip(&self, branch: &str) -> Result<Option<String>> {
+        let name = format!("refs/heads/{branch}");
+        let (command, relay) = self.exchange("upload-pack", &["ls-remote"], &[&name]).await?;
+        let listed = printed("ls-remote", served(relay, outside::finish(self.repository.call, command)).await?)?;
+        let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(refs.find(|(_, listed)| *listed == name).map(|(id, _)| id.to_owned()))
+    }
+
     /// With a `lease`, it replaces the branch if that is still the commit named, or absent if none is.
     pub async fn push(&self, tip: &str, branch: &str, lease: Option<&str>) -> Result<()> {
         self.take(&format!("{tip}\n")).await?;
         let name = format!("refs/heads/{branch}");
         let force = lease.map_or("--no-force".to_owned(), |expected| format!("--force-with-lease={name}:{expected}"));
-        self.run(&["push", "--recurse-submodules=no", &force, "--", self.url, &format!("{tip}:{name}")], "").await?;
+        let options = ["push", "--recurse-submodules=no", &force];
+        let (command, relay) = self.exchange("receive-pack", &options, &[&format!("{tip}:{name}")]).await?;
+        printed("push", served(relay, outside::finish(self.repository.call, command)).await?)?;
         // Only saves work next time, and fails where a stale branch has a clashing name.
         let _ = self.run(&["update-ref", &name, tip], "").await;
         Ok(())
@@ -168,6 +200,13 @@ impl<'r> Mirror<'r> {
 
 pub(super) async fn project_refs(repository: &Repository<'_>) -> Result<Refs> {
     Ok(parse_refs(&repository.git(&REFS).text().await?))
+}
+
+async fn served(relay: Option<Relay>, git: impl Future<Output = Result<Finished>>) -> Result<Finished> {
+    match relay {
+        Some(relay) => relay.serve(git).await,
+        None => git.await,
+    }
 }
 
 fn printed(verb: &str, finished: Finished) -> Result<String> {

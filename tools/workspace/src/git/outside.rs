@@ -1,6 +1,6 @@
 //! Git outside the sandbox, with the owner's own configuration and credentials. It never prompts.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,7 +10,6 @@ use superagent_host::Finished;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
-use super::layout::Layout;
 use super::repository::OUTPUT_BYTES;
 use super::settings::Settings;
 
@@ -18,11 +17,19 @@ use super::settings::Settings;
 const INHERITED: [&str; 6] =
     ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_SSH", "GIT_SSL_", "GIT_EXEC_PATH"];
 
+/// Stands for a repository that is not on this machine.
+pub(super) const NO_REPOSITORY: &str = "/dev/null";
+
 /// Its input closes however the gateway ends. The first signal lets Git remove its lock files.
 const WATCHER: &str = "trap '' TERM; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
 
 pub(super) fn git() -> std::process::Command {
-    let mut command = std::process::Command::new("git");
+    prepared("git")
+}
+
+/// `program` is Git, or starts it.
+pub(super) fn prepared(program: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(program);
     for (name, _) in std::env::vars_os() {
         let starts = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
         if starts("SUPERAGENT_") || starts("GIT_") && !INHERITED.into_iter().any(starts) {
@@ -103,16 +110,16 @@ async fn bounded(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8
 }
 
 /// The owner's global configuration. The repository is named for the sake of their `includeIf` rules.
-pub(super) async fn owners_settings(call: &Call, layout: &Layout) -> Result<Settings> {
-    settings(call, "--global", &layout.own).await
+pub(super) async fn owners_settings(call: &Call, repository: &Path) -> Result<Settings> {
+    settings(call, "--global", repository).await
 }
 
 /// What Git in `mirror` has to be told, to reach a remote as the owner's own Git would from the project.
-pub(super) async fn access_from(call: &Call, layout: &Layout, global: &Settings, mirror: &Path) -> Result<Settings> {
+pub(super) async fn access_from(call: &Call, repository: &Path, global: &Settings, mirror: &Path) -> Result<Settings> {
     if settings(call, "--global", mirror).await?.for_access().eq(global.for_access()) {
         return Ok(Settings::default());
     }
-    Ok(settings(call, "--system", &layout.own).await?.overridden_by(global.clone()).access_afresh())
+    Ok(settings(call, "--system", repository).await?.overridden_by(global.clone()).access_afresh())
 }
 
 async fn settings(call: &Call, scope: &str, repository: &Path) -> Result<Settings> {
@@ -124,11 +131,4 @@ async fn settings(call: &Call, scope: &str, repository: &Path) -> Result<Setting
     }
     command.env("GIT_DIR", repository).args(["config", scope, "--includes", "--list", "-z"]);
     Ok(Settings::parse(&finish(call, command).await?.stdout))
-}
-
-pub(super) fn owners_ignore_file(global: &Settings) -> Option<PathBuf> {
-    let configuration = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
-    let default = configuration.or_else(|| Some(std::env::home_dir()?.join(".config")));
-    let file = global.path("core.excludesfile").or_else(|| Some(default?.join("git/ignore")));
-    file.filter(|file| Path::is_absolute(file) && file.is_file())
 }

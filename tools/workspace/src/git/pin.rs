@@ -1,15 +1,16 @@
 //! The URLs that a project's fetches and pushes go to, fixed when the owner registers it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use superagent_core::{Remote, Remotes};
+use futures::FutureExt;
+use superagent_core::gate::Patience;
+use superagent_core::{Remote, Remotes, Result, SshTarget};
 
+use super::disk::{Disk, Local, Ssh};
 use super::layout::Layout;
 use super::names::branch_name;
-use super::outside;
 use super::settings::Settings;
 
-const CONFIG_BYTES: u64 = 1 << 20;
 const MAX_REMOTES: usize = 20;
 const URL_BYTES: usize = 2000;
 /// The shortest tokens that hosts give out have 20 characters.
@@ -20,7 +21,37 @@ const TOKEN_PREFIXES: &str = "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- gldt- 
 
 /// The remotes that the repository at `root` has now, but for those that can't safely be used.
 pub fn pin_remotes(root: &Path) -> Remotes {
-    let settings = own_settings(root).unwrap_or_default();
+    remotes_on(&Local, root).now_or_never().and_then(Result::ok).unwrap_or_default()
+}
+
+/// The same for a project on an SSH host. It has none if the host can't be reached.
+pub async fn pin_remotes_over_ssh(target: &SshTarget, patience: &Patience) -> Remotes {
+    remotes_over_ssh(target, patience).await.unwrap_or_default()
+}
+
+/// Fails if the host can't be reached.
+pub async fn remotes_over_ssh(target: &SshTarget, patience: &Patience) -> Result<Remotes> {
+    remotes_on(&Ssh::to(target, patience), &target.root).await
+}
+
+async fn remotes_on(disk: &dyn Disk, root: &Path) -> Result<Remotes> {
+    let Some(layout) = Layout::of(disk, root).await? else { return Ok(Remotes::new()) };
+    let mut remotes = named_in(&disk.settings_in(&layout.common.join("config")).await?, root);
+    let mut paths = Vec::new();
+    for Remote { url, push_url } in remotes.values_mut() {
+        paths.extend([Some(url), push_url.as_mut()].into_iter().flatten().filter(|url| url.starts_with('/')));
+    }
+    let given: Vec<_> = paths.iter().map(|path| PathBuf::from(&**path)).collect();
+    let found = disk.follow(&given, 0).await?;
+    for (path, found) in paths.into_iter().zip(found) {
+        if let Some(real) = found.as_ref().and_then(|found| found.real.to_str()) {
+            real.clone_into(path);
+        }
+    }
+    Ok(remotes)
+}
+
+fn named_in(settings: &Settings, root: &Path) -> Remotes {
     let names = settings.entries().filter_map(|(key, _)| key.strip_prefix("remote.")?.strip_suffix(".url"));
     let pinned = names.filter(|name| branch_name(name).is_ok()).filter_map(|name| {
         let first = |key: &str| settings.entries().find(|(it, _)| *it == format!("remote.{name}.{key}"));
@@ -33,20 +64,13 @@ pub fn pin_remotes(root: &Path) -> Remotes {
     pinned.take(MAX_REMOTES).collect()
 }
 
-fn own_settings(root: &Path) -> Option<Settings> {
-    let file = Layout::of(root)?.common.join("config");
-    file.metadata().ok().filter(|file| file.is_file() && file.len() <= CONFIG_BYTES)?;
-    let listed = outside::git().args(["config", "--no-includes", "--list", "-z", "--file"]).arg(file).output().ok()?;
-    Some(Settings::parse(&listed.stdout))
-}
-
 /// `url` without a password or token, if it is of a kind that names no program. A path comes back absolute.
 fn usable(url: &str, root: &Path) -> Option<String> {
     if url.is_empty() || url.len() > URL_BYTES || url.starts_with('-') || url.contains(char::is_control) {
         return None;
     }
     let Some((before, rest)) = url.split_once(':').filter(|(before, _)| !before.contains('/')) else {
-        return Some(root.join(url).canonicalize().unwrap_or_else(|_| root.join(url)).to_str()?.to_owned());
+        return Some(root.join(url).to_str()?.to_owned());
     };
     let Some(address) = rest.strip_prefix("//") else {
         let names_a_helper = rest.starts_with(':');

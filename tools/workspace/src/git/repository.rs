@@ -4,14 +4,15 @@
 //! folder, which links to the real objects and refs, and holds a configuration of our own.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use superagent_core::boundary::Access;
 use superagent_core::{Call, Code, Result, ToolError, text};
-use superagent_host::{Finished, Host, Launch};
-use tempfile::TempDir;
+use superagent_host::ssh::is_drop;
+use superagent_host::{Finished, Host, Kind, Launch, Process};
 
+use super::disk::{self, Account, Disk, Item, StandIn};
 use super::layout::Layout;
 use super::outside;
 use super::settings::{Settings, quoted};
@@ -20,6 +21,7 @@ use crate::lock::EditLock;
 
 pub(super) const OUTPUT_BYTES: usize = 8 << 20;
 pub(super) const PATHS_PER_COMMAND: usize = 500;
+const IGNORE_RULES_BYTES: usize = 1 << 20;
 const LINKED: [&str; 9] =
     ["HEAD", "info", "logs", "objects", "packed-refs", "refs", "reftable", "shallow", "worktrees"];
 
@@ -41,15 +43,20 @@ pub(super) struct Repository<'c> {
     pub workspaces: &'c Workspaces,
     pub call: &'c Call,
     pub host: Box<dyn Host>,
+    pub disk: Box<dyn Disk>,
     pub layout: Layout,
     /// Where the caller's paths start, from the root.
     pub folder: PathBuf,
     /// The owner's own, which may be trusted.
     pub global: Settings,
+    /// The one that Git runs as: the owner's, or the user's on an SSH host.
+    pub account: Account,
     pub settings: Settings,
     /// The repository names a file of ignore rules that commands can't read.
     pub lacks_ignore_rules: bool,
-    stand_in: TempDir,
+    pub stand_in: Box<dyn StandIn>,
+    /// A program that may change something was started.
+    has_written: AtomicBool,
 }
 
 /// One change at a time in a repository and its worktrees, so that what was judged is what is done.
@@ -67,169 +74,174 @@ pub(super) fn own_folder(workspaces: &Workspaces) -> Result<PathBuf> {
 impl<'c> Repository<'c> {
     pub async fn open(workspaces: &'c Workspaces, call: &'c Call) -> Result<Self> {
         let host = superagent_host::open(call)?;
-        let folder = host.locate(Path::new(""), Access::See).await?.path;
-        let is_nested = |path: &&Path| !path.as_os_str().is_empty() && host.root().join(path).join(".git").exists();
-        if let Some(nested) = folder.ancestors().find(is_nested) {
-            return Err(Code::UnsupportedOperation.because(format!(
-                "{} is a repository of its own. Pass its `projectId`, or ask the owner to register it.",
-                text::quote(&nested.to_string_lossy())
-            )));
-        }
-        let layout = Layout::of(host.root()).ok_or_else(|| {
+        let disk = disk::of(&*host);
+        let state = own_folder(workspaces)?;
+        let (folder, layout, stand_in) =
+            tokio::join!(callers_folder(&*host, &*disk), Layout::of(&*disk, host.root()), disk.stand_in(&state));
+        let (folder, stand_in) = (folder?, stand_in?);
+        let layout = layout?.ok_or_else(|| {
             Code::NotFound.because("The project's root is not a Git repository. The owner can run `git init` there.")
         })?;
-        if layout.has_stray_link() {
+        if layout.has_stray_link {
             return Err(Code::ProtectedPath.because("A file in `.git` is a link that leads out of it. Tell the owner."));
         }
-        let stand_in = tempfile::Builder::new().prefix("call-").tempdir_in(own_folder(workspaces)?);
-        let global = outside::owners_settings(call, &layout).await?;
-        let stand_in = stand_in.map_err(ToolError::internal)?;
+        refuse_exposed(&*host, stand_in.path())?;
         let mut repository = Self {
             workspaces,
             call,
             host,
+            disk,
             layout,
             folder,
-            global,
+            global: Settings::default(),
+            account: Account::default(),
             settings: Settings::default(),
             lacks_ignore_rules: false,
             stand_in,
+            has_written: AtomicBool::new(false),
         };
-        repository.settings = repository.global.overridden_by(repository.own_settings().await?);
+        let (global, other, own) = tokio::join!(
+            outside::owners_settings(call, repository.as_seen_here()),
+            repository.disk.other_account(&repository.layout.own),
+            repository.own_settings()
+        );
+        repository.global = global?;
+        repository.account = other?.unwrap_or_else(|| Account::owner(repository.global.clone()));
+        let accounts = repository.global.identity().overridden_by(repository.account.settings.clone());
+        repository.settings = accounts.overridden_by(own?);
         let own_rules = repository.own_ignore_rules().await?;
-        repository.lacks_ignore_rules = own_rules.as_ref().is_some_and(|read| read.code != 0 || read.cut);
+        repository.lacks_ignore_rules =
+            own_rules.as_ref().is_some_and(|read| read.code != 0 || read.stdout.len() > IGNORE_RULES_BYTES);
         let own_rules = own_rules.filter(|_| !repository.lacks_ignore_rules).map(|read| read.stdout);
-        repository.furnish(own_rules).map_err(ToolError::internal)?;
+        repository.furnish(own_rules).await?;
         Ok(repository)
+    }
+
+    /// What Git on this machine may take for the repository.
+    pub fn as_seen_here(&self) -> &Path {
+        if self.host.remote().is_some() { Path::new(outside::NO_REPOSITORY) } else { &self.layout.own }
     }
 
     /// Read with no more rights than any command has, since it may include other files.
     async fn own_settings(&self) -> Result<Settings> {
         let file = self.layout.common.join("config");
         let argv = ["git", "-C", "/", "config", "--includes", "--list", "-z", "--file", &file.to_string_lossy()];
-        let listed = self.launch(Launch { argv: strings(&argv), ..Launch::default() }, Vec::new()).await?;
+        let listed = self.look(Launch { argv: strings(&argv), ..Launch::default() }, Vec::new()).await;
+        let listed = listed.map_err(|mut error| {
+            if error.code == Code::SandboxUnavailable {
+                error.message.insert_str(0, "Git runs as a command, even when it only looks. ");
+            }
+            error
+        })?;
         Ok(Settings::parse(&succeeded("config", listed)?))
     }
 
     /// Read likewise, since the repository may name any file.
     async fn own_ignore_rules(&self) -> Result<Option<Finished>> {
-        let [own, owners] = [&self.settings, &self.global].map(|settings| settings.path("core.excludesfile"));
-        let file = own.filter(|own| Some(own) != owners.as_ref()).map(|own| self.layout.root.join(own));
-        let Some(file) = file.filter(|file| file.is_file()) else { return Ok(None) };
+        let Self { account, settings, .. } = self;
+        let [own, accounts] = [settings, &account.settings].map(|it| account.path(it, "core.excludesfile"));
+        let Some(file) = own.filter(|own| Some(own) != accounts.as_ref()) else { return Ok(None) };
+        let file = self.layout.root.join(file);
+        if self.disk.follow_one(file.clone(), 0).await?.is_none_or(|found| found.kind != Kind::File) {
+            return Ok(None);
+        }
         let argv = strings(&["cat", &file.to_string_lossy()]);
-        self.launch(Launch { argv, ..Launch::default() }, Vec::new()).await.map(Some)
+        self.look(Launch { argv, ..Launch::default() }, Vec::new()).await.map(Some)
     }
 
-    fn furnish(&self, own_ignore_rules: Option<Vec<u8>>) -> std::io::Result<()> {
-        for name in LINKED {
-            symlink(self.layout.common.join(name), self.scratch(name))?;
-        }
-        fs::create_dir(self.scratch("bin"))?;
-        fs::write(self.scratch("bin/git"), NO_OTHER_REPOSITORY)?;
-        fs::set_permissions(self.scratch("bin/git"), fs::Permissions::from_mode(0o700))?;
-        // Without the owner's own ignore rules, `clean` would remove what they keep.
-        if let Some(rules) = own_ignore_rules {
-            fs::write(self.scratch("ignore"), rules)?;
-        } else if let Some(rules) = outside::owners_ignore_file(&self.global) {
-            fs::copy(rules, self.scratch("ignore"))?;
-        }
+    async fn furnish(&self, own_ignore_rules: Option<Vec<u8>>) -> Result<()> {
+        let mut items = Vec::from(LINKED.map(|name| (name, Item::Link(self.layout.common.join(name)))));
         let ignore = quoted(&self.scratch("ignore").to_string_lossy());
-        fs::write(self.scratch("config"), format!("{}[core]\nexcludesFile = {ignore}\n", self.settings.harmless()))
+        let config = format!("{}[core]\nexcludesFile = {ignore}\n", self.settings.harmless());
+        items.extend([
+            ("bin", Item::Folder),
+            ("bin/git", Item::Program(NO_OTHER_REPOSITORY)),
+            ("config", Item::File(config.into())),
+        ]);
+        // Without the account's own ignore rules, `clean` would remove what they keep.
+        let rules = own_ignore_rules.map(Item::File).or_else(|| self.account.ignore_file().map(Item::CopyOf));
+        items.extend(rules.map(|rules| ("ignore", rules)));
+        self.stand_in.furnish(&items).await
     }
 
-    /// A path that both the gateway and Git can use until the call ends.
+    /// A path on the project's host that Git can use until the call ends.
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.stand_in.path().join(name)
     }
 
+    /// What is at each path from the root. A link there is not followed.
+    pub async fn kinds(&self, paths: &[PathBuf]) -> Result<Vec<Option<Kind>>> {
+        let paths: Vec<_> = paths.iter().map(|path| self.layout.root.join(path)).collect();
+        self.disk.kinds(&paths).await
+    }
+
+    pub async fn spawn(&self, launch: Launch) -> Result<Process> {
+        let writes = launch.writes || launch.writes_git;
+        let process = self.host.spawn(&self.workspaces.sandbox, launch).await?;
+        self.has_written.fetch_or(writes, Ordering::Relaxed);
+        Ok(process)
+    }
+
     pub async fn launch(&self, launch: Launch, input: Vec<u8>) -> Result<Finished> {
-        self.host.spawn(&self.workspaces.sandbox, launch).await?.finish(self.call, input, OUTPUT_BYTES).await
+        self.spawn(launch).await?.finish(self.call, input, OUTPUT_BYTES).await
     }
 
-    pub fn git(&self, arguments: &[&str]) -> Git<'_> {
-        Git { repository: self, arguments: strings(arguments), rights: Rights::Look, input: Vec::new(), script: None }
-    }
-}
-
-#[must_use]
-pub(super) struct Git<'r> {
-    repository: &'r Repository<'r>,
-    arguments: Vec<String>,
-    rights: Rights,
-    input: Vec<u8>,
-    script: Option<[String; 2]>,
-}
-
-impl Git<'_> {
-    pub fn with(mut self, arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
-        self
+    /// Launches a program that changes nothing.
+    pub async fn look(&self, launch: Launch, input: Vec<u8>) -> Result<Finished> {
+        self.retrying(|| self.launch(launch.clone(), input.clone())).await
     }
 
-    pub fn paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        self.with(pathspecs(paths))
-    }
-
-    pub fn rights(self, rights: Rights) -> Self {
-        Self { rights, ..self }
-    }
-
-    pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
-    }
-
-    /// Connects standard input (`<`) or output (`>`) to a file, for what is too large to hold.
-    pub fn redirect(self, direction: char, file: &Path) -> Self {
-        Self { script: Some([format!("exec \"$@\" {direction}\"$0\""), file.to_string_lossy().into_owned()]), ..self }
-    }
-
-    pub async fn attempt(self) -> Result<Finished> {
-        let Self { repository, arguments, rights, input, script } = self;
-        let Layout { root, own, .. } = &repository.layout;
-        let shown = |path: &Path| path.to_string_lossy().into_owned();
-        let mut argv = script.map(|[script, file]| strings(&["sh", "-c", &script, &file])).unwrap_or_default();
-        argv.extend(strings(&["git", "--no-pager", "--no-replace-objects", "-C", &shown(root)]));
-        argv.extend([format!("--git-dir={}", shown(own)), format!("--work-tree={}", shown(root))]);
-        argv.extend(arguments);
-        let environment = [
-            ("GIT_COMMON_DIR", &*shown(repository.stand_in.path())),
-            ("GIT_EXEC_PATH", &shown(&repository.scratch("bin"))),
-            ("GIT_CONFIG_GLOBAL", "/dev/null"),
-            ("GIT_CONFIG_NOSYSTEM", "1"),
-            ("GIT_EDITOR", ":"),
-            ("GIT_OPTIONAL_LOCKS", "0"),
-            ("LC_ALL", "C"),
-        ]
-        .map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let launch = Launch {
-            argv,
-            environment: environment.into(),
-            writes: rights == Rights::Rewrite,
-            writes_git: rights != Rights::Look,
-            sees_all: true,
-            shared: vec![repository.stand_in.path().to_owned()],
-            ..Launch::default()
-        };
-        repository.launch(launch, input).await
-    }
-
-    pub async fn bytes(self) -> Result<Vec<u8>> {
-        let verb = self.arguments.first().cloned().unwrap_or_default();
-        succeeded(&verb, self.attempt().await?)
-    }
-
-    pub async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).into_owned())
-    }
-
-    /// Its one line, or `None` where it says no by exiting with 1.
-    pub async fn answer(self) -> Result<Option<String>> {
-        let verb = self.arguments.first().cloned().unwrap_or_default();
-        match self.attempt().await? {
-            Finished { code: 1, .. } => Ok(None),
-            finished => Ok(Some(String::from_utf8_lossy(&succeeded(&verb, finished)?).trim_end().to_owned())),
+    /// Looks once more if the connection dropped.
+    pub async fn retrying<F: Future<Output = Result<Finished>>>(&self, look: impl Fn() -> F) -> Result<Finished> {
+        for _ in 0..2 {
+            match look().await {
+                Err(error) if error.code == Code::OutcomeUnknown || is_drop(&error) => {}
+                outcome => return outcome,
+            }
         }
+        Err(Code::ProviderUnavailable.because("The connection to the SSH host keeps dropping. Call again later."))
     }
+
+    /// A host that is lost between two steps of a change leaves it in doubt, as one lost during a step does.
+    pub fn doubting(&self, error: ToolError) -> ToolError {
+        let is_lost = self.host.remote().is_some_and(|remote| !remote.link.is_connected());
+        if error.code == Code::OutcomeUnknown || !is_lost || !self.has_written.load(Ordering::Relaxed) {
+            return error;
+        }
+        Code::OutcomeUnknown.because(format!(
+            "The connection dropped, and part of the change may be made. See the status before calling again.\n{}",
+            error.message
+        ))
+    }
+}
+
+/// From the root.
+async fn callers_folder(host: &dyn Host, disk: &dyn Disk) -> Result<PathBuf> {
+    let folder = host.locate(Path::new(""), Access::See).await?.path;
+    if folder.is_absolute() {
+        return Err(superagent_core::boundary::outside(&folder));
+    }
+    let above: Vec<_> = folder.ancestors().filter(|path| !path.as_os_str().is_empty()).collect();
+    let entries: Vec<_> = above.iter().map(|path| host.root().join(path).join(".git")).collect();
+    if let Some((nested, _)) = above.iter().zip(disk.kinds(&entries).await?).find(|(_, kind)| kind.is_some()) {
+        return Err(Code::UnsupportedOperation.because(format!(
+            "{} is a repository of its own. Pass its `projectId`, or ask the owner to register it.",
+            text::quote(&nested.to_string_lossy())
+        )));
+    }
+    Ok(folder)
+}
+
+/// Whoever can write to the stand-in can make Git run a program. On this machine it is in the blocked state folder.
+fn refuse_exposed(host: &dyn Host, stand_in: &Path) -> Result<()> {
+    let Some(target) = host.remote().map(|remote| &remote.target) else { return Ok(()) };
+    if target.allow.iter().chain([&target.root]).any(|folder| stand_in.starts_with(folder)) {
+        return Err(Code::UnsupportedOperation.because(
+            "The project reaches ~/.cache/superagent on its host, where Git's settings are kept. \
+             The owner can register a narrower folder.",
+        ));
+    }
+    Ok(())
 }
 
 /// A command line holds only UTF-8.

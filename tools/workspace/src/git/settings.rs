@@ -2,7 +2,8 @@
 //! repository's. Git never reads those two itself, so a setting that names a program has no effect.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+
+pub(super) const CONFIG_BYTES: u64 = 1 << 20;
 
 const COPIED: &[&str] = &[
     "core.autocrlf",
@@ -50,9 +51,9 @@ impl Settings {
         self.entries().rfind(|(name, _)| *name == key).map(|(_, value)| value).filter(|value| !value.is_empty())
     }
 
-    pub fn path(&self, key: &str) -> Option<PathBuf> {
-        let path = self.get(key)?;
-        Some(path.strip_prefix("~/").zip(std::env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest)))
+    /// Only the name and email.
+    pub fn identity(&self) -> Self {
+        Self(self.0.iter().filter(|(key, _)| ["user.name", "user.email"].contains(&&**key)).cloned().collect())
     }
 
     /// Those that say how a remote is reached, and as whom.

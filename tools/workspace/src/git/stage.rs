@@ -30,11 +30,10 @@ async fn open_files(
     files.extend(also);
     files.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     files.dedup_by(|a, b| a.path == b.path);
-    let is_missing = |path: &&PathBuf| {
-        repository.layout.root.join(path).symlink_metadata().is_err()
-            && !files.iter().any(|file| file.path.starts_with(path))
-    };
-    if let Some(missing) = named.iter().find(is_missing) {
+    let mut unlisted = named.to_vec();
+    unlisted.retain(|path| !files.iter().any(|file| file.path.starts_with(path)));
+    let kinds = repository.kinds(&unlisted).await?;
+    if let Some((missing, _)) = unlisted.iter().zip(kinds).find(|(_, kind)| kind.is_none()) {
         return Err(Code::NotFound.because(format!(
             "{} does not exist. `files` takes paths, not patterns.",
             text::quote(&missing.to_string_lossy())
@@ -101,7 +100,7 @@ pub(super) async fn restore(repository: &Repository<'_>, asked: &GitAction) -> R
     let files = repository.changed(&comparison, &named).await?;
     let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
     let written = repository.judge_writing_files(&comparison, files).await?;
-    let written = written + &repository.judge_discarding(paths.iter(), asked.force)?;
+    let written = written + &repository.judge_discarding(&paths, asked.force).await?;
     let option = source.iter().map(|source| format!("--source={source}"));
     Ok(Change {
         preview: format!("Discard changes, restoring from {from}:\n{written}"),
@@ -124,7 +123,7 @@ pub(super) async fn clean(repository: &Repository<'_>, asked: &GitAction) -> Res
     paths.iter().try_for_each(|path| boundary.judge(path, Access::Write))?;
     let names =
         if paths.is_empty() { "  nothing: all tracked, ignored or left out\n".to_owned() } else { listed(&paths) };
-    let names = names + &repository.judge_discarding(paths.iter(), asked.force)?;
+    let names = names + &repository.judge_discarding(&paths, asked.force).await?;
     let remove = |paths| Step::new(&["clean", "--force", "--quiet"]).with(pathspecs(paths));
     Ok(Change {
         preview: format!("Remove untracked files:\n{names}"),

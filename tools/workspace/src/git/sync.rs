@@ -7,6 +7,7 @@ use superagent_core::{Code, Remote, Result, text};
 use super::GitAction;
 use super::branches::{from_head, track};
 use super::commit::identity;
+use super::disk::Ssh;
 use super::guard::needs_approval;
 use super::hooks::Hooks;
 use super::merge;
@@ -18,7 +19,11 @@ use super::repository::{Repository, Rights};
 const SHOWN_COMMITS: usize = 200;
 
 /// The remote that was asked for, or that `branch` follows, or else `origin` or the only one.
-fn pinned<'r>(repository: &Repository<'r>, asked: &GitAction, branch: Option<&str>) -> Result<(&'r str, &'r Remote)> {
+pub(super) fn pinned<'r>(
+    repository: &Repository<'r>,
+    asked: &GitAction,
+    branch: Option<&str>,
+) -> Result<(&'r str, &'r Remote)> {
     let project = repository.call.permit()?.project();
     let followed = branch.and_then(|branch| repository.settings.get(&format!("branch.{branch}.remote")));
     let only = project.remotes.keys().next().filter(|_| project.remotes.len() == 1).map(String::as_str);
@@ -34,26 +39,33 @@ fn pinned<'r>(repository: &Repository<'r>, asked: &GitAction, branch: Option<&st
     Ok((name, remote))
 }
 
-/// A remote on this machine runs its own hooks outside the sandbox, so it must be out of every client's reach.
-fn reachable<'u>(repository: &Repository<'_>, url: &'u str) -> Result<&'u str> {
+/// A remote that is a path runs its own hooks outside the sandbox, so it must be out of every client's reach.
+/// One host can go by many names, so a project counts whichever host it is on.
+pub(super) async fn reachable<'u>(repository: &Repository<'_>, url: &'u str) -> Result<&'u str> {
     let (path, standing) = (Path::new(url), repository.call.standing());
     if !path.is_absolute() {
         return Ok(url);
     }
     let shown = text::quote(url);
-    let real = path.canonicalize().map_err(|error| Code::NotFound.because(format!("The remote {shown}: {error}.")))?;
-    let is_exposed =
-        |path: &Path| standing.blocklist.covers(path) || standing.projects.values().any(|it| it.contains(path));
-    if is_exposed(path) || is_exposed(&real) {
+    let found = repository.disk.follow_one(path.to_owned(), 0).await?.ok_or_else(|| {
+        Code::NotFound.because(format!("The remote {shown} does not exist on the project's host. Tell the owner."))
+    })?;
+    let mut writable: Vec<_> = standing.projects.values().filter_map(|project| project.folder()).collect();
+    writable.extend(standing.projects.values().filter_map(|project| project.ssh()).flat_map(|target| target.allow));
+    if let Some(remote) = repository.host.remote() {
+        writable.push(Ssh::to(&remote.target, &remote.patience).cache().await?);
+    }
+    let is_exposed = |path: &Path| standing.blocklist.covers(path) || writable.iter().any(|it| path.starts_with(it));
+    if is_exposed(path) || is_exposed(&found.real) {
         return Err(Code::ProtectedPath
             .because(format!("The remote {shown} is inside a project or blocked. Only the owner can use it.")));
     }
     Ok(url)
 }
 
-pub(super) fn preview_fetch(repository: &Repository<'_>, asked: &GitAction) -> Result<String> {
+pub(super) async fn preview_fetch(repository: &Repository<'_>, asked: &GitAction) -> Result<String> {
     let (name, remote) = pinned(repository, asked, None)?;
-    Ok(format!("Fetch {name} from {}.\n", reachable(repository, &remote.url)?))
+    Ok(format!("Fetch {name} from {}.\n", reachable(repository, &remote.url).await?))
 }
 
 pub(super) async fn fetch(repository: &Repository<'_>, asked: &GitAction) -> Result<String> {
@@ -63,7 +75,7 @@ pub(super) async fn fetch(repository: &Repository<'_>, asked: &GitAction) -> Res
 
 async fn fetch_from(repository: &Repository<'_>, name: &str, remote: &Remote) -> Result<String> {
     let (ours, tracking) = (project_refs(repository).await?, format!("refs/remotes/{name}/"));
-    let mirror = Mirror::open(repository, reachable(repository, &remote.url)?).await?;
+    let mirror = Mirror::open(repository, reachable(repository, &remote.url).await?).await?;
     let theirs = mirror.fetch(&ours, &tracking).await?;
     let (mut deletions, mut updates, mut news) = (String::new(), String::new(), String::new());
     for branch in ours.keys().filter_map(|it| it.strip_prefix(&tracking)) {
@@ -149,7 +161,7 @@ pub(super) async fn preview_pull(repository: &Repository<'_>, asked: &GitAction)
         Some(tip) => pull.plan(repository, &tip).await?.preview,
         None => String::new(),
     };
-    let url = reachable(repository, &pull.remote.url)?;
+    let url = reachable(repository, &pull.remote.url).await?;
     Ok(format!("Fetch from {url}, and merge {} into {}.\n{known}", pull.from, pull.into))
 }
 
@@ -172,13 +184,15 @@ pub(super) async fn pull(repository: &Repository<'_>, asked: &GitAction) -> Resu
             ));
         }
     }
-    let merged = pull.plan(repository, &tip).await?.carry_out(repository, "git pull").await;
-    merged.map(|reply| fetched + &reply).map_err(|mut error| {
-        if merge::is_in_progress(repository) {
-            error.message = format!("{}\n{}", error.message, merge::IN_PROGRESS);
+    match pull.plan(repository, &tip).await?.carry_out(repository, "git pull").await {
+        Ok(reply) => Ok(fetched + &reply),
+        Err(mut error) => {
+            if error.code != Code::OutcomeUnknown && merge::has_begun(repository).await {
+                error.message = format!("{}\n{}", error.message, merge::IN_PROGRESS);
+            }
+            Err(error)
         }
-        error
-    })
+    }
 }
 
 struct Push<'r> {
@@ -198,7 +212,7 @@ impl<'r> Push<'r> {
             None => repository.current_branch().await?,
         };
         let (name, remote) = pinned(repository, asked, Some(&branch))?;
-        let url = reachable(repository, remote.push_url.as_ref().unwrap_or(&remote.url))?;
+        let url = reachable(repository, remote.push_url.as_ref().unwrap_or(&remote.url)).await?;
         let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
         let tracking = format!("refs/remotes/{name}/{branch}");
         Ok(Self { name, url, known: repository.find_commit(&tracking).await?, branch, tip, tracking })
@@ -221,7 +235,7 @@ pub(super) async fn preview_push(repository: &Repository<'_>, asked: &GitAction)
         let lost = commits(repository, &[&known, "--not", &tip]).await?;
         preview += &format!("By FORCE, if the remote is still at {known}. Commits that it loses {lost}");
     }
-    Ok(preview + &Hooks::of(repository).preview(&["pre-push"]))
+    Ok(preview + &Hooks::of(repository).preview(&["pre-push"]).await?)
 }
 
 pub(super) async fn push(repository: &Repository<'_>, asked: &GitAction) -> Result<String> {

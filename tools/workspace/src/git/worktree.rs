@@ -3,19 +3,17 @@
 //! Their few files are made and removed here: `git worktree` would read the repository's configuration,
 //! and would prune the owner's own worktrees, which it can't see from the sandbox.
 
-use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, OpenOptions};
 use superagent_core::boundary::Access;
-use superagent_core::{Call, Code, Result, text};
-use superagent_host::{blocking, io_error};
+use superagent_core::{Call, Code, Result, limits, text};
+use superagent_host::Kind;
 
 use super::branches::{from_head, track};
 use super::changes::{Changed, nul_separated, path_of};
+use super::disk::{self, Disk, NewFile};
 use super::guard::needs_approval;
-use super::layout::{Layout, line_of};
+use super::layout::named_by;
 use super::names::{branch_name, listed};
 use super::plan::Change;
 use super::repository::{self, Repository, Rights};
@@ -28,6 +26,7 @@ const REMOTE: &str = "origin";
 pub struct Worktree<'c> {
     workspaces: &'c Workspaces,
     call: &'c Call,
+    disk: Box<dyn Disk>,
     root: PathBuf,
     name: String,
 }
@@ -40,15 +39,33 @@ pub struct Start {
     follows_remote: bool,
 }
 
-/// The branch that the checkout at `root` is on.
-pub fn branch_at(root: &Path) -> Option<String> {
-    Some(line_of(&Layout::of(root)?.own.join("HEAD"))?.strip_prefix("ref: refs/heads/")?.to_owned())
+/// What is in a worktree's folder now.
+pub struct Checkout {
+    pub is_gone: bool,
+    pub branch: Option<String>,
+}
+
+/// One for each of `folders`, which are on the host of the project that `call` is routed to.
+pub async fn checkouts(call: &Call, folders: &[PathBuf]) -> Result<Vec<Checkout>> {
+    let disk = disk::of(&*superagent_host::open(call)?);
+    let entries: Vec<_> = folders.iter().map(|folder| folder.join(".git")).collect();
+    let (present, found) = tokio::try_join!(disk.follow(folders, 0), disk.follow(&entries, limits::PATH_BYTES))?;
+    let own =
+        folders.iter().zip(&found).map(|(it, found)| it.join(found.as_ref().and_then(named_by).unwrap_or(".git")));
+    let heads: Vec<_> = own.map(|own| own.join("HEAD")).collect();
+    let heads = disk.follow(&heads, limits::PATH_BYTES).await?;
+    let checkouts = present.into_iter().zip(heads).map(|(folder, head)| Checkout {
+        is_gone: folder.is_none(),
+        branch: head.and_then(|head| Some(head.first_line()?.strip_prefix("ref: refs/heads/")?.to_owned())),
+    });
+    Ok(checkouts.collect())
 }
 
 impl<'c> Worktree<'c> {
     /// `name` is one plain word.
     pub fn named(workspaces: &'c Workspaces, call: &'c Call, name: &str) -> Result<Self> {
-        Ok(Self { workspaces, call, root: superagent_host::open(call)?.root().to_owned(), name: name.to_owned() })
+        let host = superagent_host::open(call)?;
+        Ok(Self { workspaces, call, disk: disk::of(&*host), root: host.root().to_owned(), name: name.to_owned() })
     }
 
     pub fn folder(&self) -> PathBuf {
@@ -56,11 +73,12 @@ impl<'c> Worktree<'c> {
     }
 
     fn records(&self) -> PathBuf {
-        self.root.join(".git/worktrees").join(self.record_name())
+        self.root.join(self.places().1)
     }
 
-    fn record_name(&self) -> String {
-        format!("superagent-{}", self.name)
+    /// Its folder, and Git's records of it.
+    fn places(&self) -> (PathBuf, PathBuf) {
+        (Path::new(FOLDER).join(&self.name), format!(".git/worktrees/superagent-{}", self.name).into())
     }
 
     async fn main(&self) -> Result<Repository<'c>> {
@@ -76,9 +94,8 @@ impl<'c> Worktree<'c> {
     }
 
     /// Points `repository` at this worktree, which is judged by the same relative paths as the project.
-    fn enter(&self, mut repository: Repository<'c>) -> Repository<'c> {
+    fn enter(&self, repository: &mut Repository<'_>) {
         (repository.layout.root, repository.layout.own) = (self.folder(), self.records());
-        repository
     }
 
     pub async fn plan(&self, branch: &str, from: Option<&str>) -> Result<Start> {
@@ -87,7 +104,7 @@ impl<'c> Worktree<'c> {
 
     async fn start(&self, repository: &Repository<'_>, branch: &str, from: Option<&str>) -> Result<Start> {
         let full_name = format!("refs/heads/{}", branch_name(branch)?);
-        if self.folder().symlink_metadata().is_ok() || self.records().exists() {
+        if self.disk.kinds(&[self.folder(), self.records()]).await?.iter().any(Option::is_some) {
             return Err(Code::AlreadyExists.because(format!("{FOLDER}/{} is taken. Choose another id.", self.name)));
         }
         let existing = repository.find_commit(&full_name).await?;
@@ -121,42 +138,53 @@ impl<'c> Worktree<'c> {
     pub async fn create(&self, branch: &str, from: Option<&str>) -> Result<Start> {
         let lock = repository::lock(self.workspaces, self.call)?;
         let _turn = lock.acquire(self.call.patience().deadline).await?;
-        let repository = self.main().await?;
+        let mut repository = self.main().await?;
         let start = self.start(&repository, branch, from).await?;
+        let made = self.make(&mut repository, &start).await;
+        made.map(|()| start).map_err(|error| repository.doubting(error))
+    }
+
+    async fn make(&self, repository: &mut Repository<'_>, start: &Start) -> Result<()> {
+        let branch = &*start.branch;
         if start.is_new_branch {
             repository.git(&["branch", "--", branch, &start.commit]).rights(Rights::Record).bytes().await?;
         }
         if start.follows_remote {
-            let steps = track(&repository, branch, REMOTE).into();
-            Change { rights: Rights::Record, steps, ..Change::default() }.carry_out(&repository, "git branch").await?;
+            let steps = track(repository, branch, REMOTE).into();
+            Change { rights: Rights::Record, steps, ..Change::default() }.carry_out(repository, "git branch").await?;
         }
-        let made = match self.link(branch) {
-            Ok(()) => check_out(&self.enter(repository)).await,
-            Err(error) => Err(io_error(Path::new(FOLDER), &error)),
+        self.enter(repository);
+        let made = match self.link(branch).await {
+            Ok(()) => check_out(repository).await,
+            failed => failed,
         };
         if made.is_err() {
-            self.erase().await?;
+            // The first failure is the one to report.
+            let _ = self.erase().await;
         }
-        made.map(|()| start)
+        made
     }
 
-    fn link(&self, branch: &str) -> io::Result<()> {
-        let root = Dir::open_ambient_dir(&self.root, cap_std::ambient_authority())?;
-        let all = subfolder(&root, FOLDER)?;
-        tolerating(ErrorKind::AlreadyExists, create(&all, ".gitignore", "*"))?;
-        let records = subfolder(&subfolder(&root.open_dir_nofollow(".git")?, "worktrees")?, &self.record_name())?;
-        create(&records, "commondir", "../..")?;
-        create(&records, "HEAD", &format!("ref: refs/heads/{branch}"))?;
-        create(&records, "gitdir", &self.folder().join(".git").to_string_lossy())?;
-        create(&subfolder(&all, &self.name)?, ".git", &format!("gitdir: {}", self.records().display()))
+    async fn link(&self, branch: &str) -> Result<()> {
+        let (folder, records) = self.places();
+        let file = |path, line| NewFile { path, line, may_exist: false };
+        let files = [
+            NewFile { may_exist: true, ..file(Path::new(FOLDER).join(".gitignore"), "*".to_owned()) },
+            file(records.join("commondir"), "../..".to_owned()),
+            file(records.join("HEAD"), format!("ref: refs/heads/{branch}")),
+            file(records.join("gitdir"), self.folder().join(".git").to_string_lossy().into_owned()),
+            file(folder.join(".git"), format!("gitdir: {}", self.records().display())),
+        ];
+        self.disk.create(&self.root, &files).await
     }
 
     /// Refuses what must not be lost. Returns the work that `force` gives up.
     pub async fn check_removal(&self, force: bool) -> Result<String> {
-        if !self.folder().exists() {
+        if self.disk.follow_one(self.folder(), 0).await?.is_none() {
             return Ok(String::new());
         }
-        let repository = self.enter(self.main().await?);
+        let mut repository = self.main().await?;
+        self.enter(&mut repository);
         let untracked = repository.git(&["ls-files", "-z", "--others", "--directory"]).text().await?;
         let mut files = repository.files(&["--others", "--modified", "--exclude-standard"], &[]).await?;
         files.extend(untracked.split_terminator('\0').map(|path| Changed::on_disk(path.into())));
@@ -165,7 +193,9 @@ impl<'c> Worktree<'c> {
         self.main().await?.sort_out(from_project).await?.all_open()?;
         let mut entries = repository.entries(&["--cached", "--others", "--exclude-standard"], &[]).await?;
         entries.extend(untracked.split_terminator('\0').map(PathBuf::from));
-        if let Some(nested) = entries.iter().find(|path| self.folder().join(path).join(".git").is_dir()) {
+        let records: Vec<_> = entries.iter().map(|path| path.join(".git")).collect();
+        let kinds = repository.kinds(&records).await?;
+        if let Some((nested, _)) = entries.iter().zip(kinds).find(|(_, kind)| *kind == Some(Kind::Folder)) {
             return Err(Code::ProtectedPath.because(format!(
                 "{} is a repository of its own, whose history would be lost. Ask the owner to move or delete it.",
                 text::quote(&inside.join(nested).to_string_lossy())
@@ -197,14 +227,7 @@ impl<'c> Worktree<'c> {
     }
 
     async fn erase(&self) -> Result<()> {
-        let (root, name, record) = (self.root.clone(), self.name.clone(), self.record_name());
-        let erase = move || {
-            let root = Dir::open_ambient_dir(root, cap_std::ambient_authority())?;
-            tolerating(ErrorKind::NotFound, root.open_dir_nofollow(FOLDER).and_then(|all| all.remove_dir_all(name)))?;
-            let records = root.open_dir_nofollow(".git").and_then(|git| git.open_dir_nofollow("worktrees"));
-            tolerating(ErrorKind::NotFound, records.and_then(|records| records.remove_dir_all(record)))
-        };
-        blocking(move || erase().map_err(|error| io_error(Path::new(FOLDER), &error))).await
+        self.disk.remove(&self.root, &<[_; 2]>::from(self.places())).await
     }
 }
 
@@ -218,17 +241,4 @@ async fn check_out(repository: &Repository<'_>) -> Result<()> {
     let skip = repository.git(&["update-index", "--skip-worktree", "-z", "--stdin"]).input(hidden);
     skip.rights(Rights::Record).bytes().await?;
     repository.git(&["checkout-index", "--all", "--index"]).rights(Rights::Rewrite).bytes().await.map(drop)
-}
-
-fn subfolder(parent: &Dir, name: &str) -> io::Result<Dir> {
-    tolerating(ErrorKind::AlreadyExists, parent.create_dir(name))?;
-    parent.open_dir_nofollow(name)
-}
-
-fn create(folder: &Dir, name: &str, line: &str) -> io::Result<()> {
-    writeln!(folder.open_with(name, OpenOptions::new().write(true).create_new(true))?, "{line}")
-}
-
-fn tolerating(kind: ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if error.kind() == kind { Ok(()) } else { Err(error) })
 }
