@@ -112,6 +112,21 @@ fn allow_folders_and_odd_names_get_the_same_protection_as_the_root() {
 }
 
 #[test]
+fn a_host_with_busybox_utilities_protects_the_same_files() {
+    let home = Home::new();
+    let utilities = ["sh", "find", "grep", "readlink", "head", "tr", "sleep", "env", "sort"];
+    let swaps = utilities.map(|name| format!("--ro-bind /usr/bin/busybox $(realpath /bin/{name})")).join(" ");
+    let (_sshd, _server, client) = served(&home, &format!("ForceCommand bwrap --dev-bind / / {swaps} sh"));
+    home.write("api/.env", "decoy");
+    home.write("api/.vscode/tasks.json", "{}");
+    home.write("deploy", "-----BEGIN PRIVATE KEY-----\ndecoy");
+    let tries = "exec 2>&-; cat api/.env deploy /etc/shadow README.md; touch api/.vscode/new .git/new || echo refused";
+    let reply = client.exec(tries);
+    assert!(reply.text().ends_with("OUTPUT ---\n# Demo\nrefused\n"), "{reply:?}");
+    assert!(!home.demo.join("api/.vscode/new").exists() && !home.demo.join(".git/new").exists());
+}
+
+#[test]
 fn the_gateways_folder_on_the_host_is_hidden_even_inside_the_project() {
     let home = Home::new();
     let (_sshd, _server, client) = served(&home, &format!("SetEnv HOME={}", home.demo.display()));

@@ -53,8 +53,8 @@ repository() {
 "#;
 
 const PRIVATE: &str = r#"
-find /etc/ ! -perm -004 -prune \( -type d -exec printf 'private\0d\0%s\0\0' {} + \
-  -o -exec printf 'private\0f\0%s\0\0' {} + \) 2>/dev/null
+find /etc/ ! -perm -004 -type d -prune -exec printf 'private\0d\0%s\0\0' {} + \
+  -o ! -perm -004 -exec printf 'private\0f\0%s\0\0' {} + 2>/dev/null
 grep -so ' /.*' /proc/net/unix | sort -u | while read -r p; do [ -S "$p" ] && printf 'private\0f\0%s\0\0' "$p"; done
 "#;
 
@@ -106,6 +106,7 @@ fn in_any_case(folded: &Path) -> String {
     folded.to_string_lossy().chars().map(pattern).collect()
 }
 
+/// No `-exec … +` may stand in parentheses, where BusyBox never runs it.
 fn scan(script: Script, tree: &Path, user_id: &str, by_content: bool) -> Script {
     let print = |tag: &str, kind: char| format!(r"-exec printf '{tag}\0{kind}\0%s\0\0' {{}} +");
     let any_of = |names: &[&str]| names.iter().map(|name| format!("-iname '{name}'")).collect::<Vec<_>>().join(" -o ");
@@ -115,8 +116,9 @@ fn scan(script: Script, tree: &Path, user_id: &str, by_content: bool) -> Script 
     script = script.text(r" -o -type d \( ! -perm -500 -o ! -perm -005 ! -user").word(user_id).text(&format!(
         r#" ! -exec sh -c '[ -r "$0" ] && [ -x "$0" ]' {{}} \; \) -prune {shut_folder} \
         -o -type f ! -perm -400 {shut_file} -o \( -type s -o -type p \) {socket} \
-        -o \( {names} \) \( -type d {folder} -iname .git -prune -o -type f {file} \
-        -o -type l -exec sh -c "$links" sh {{}} + \) ! -name '*' \
+        -o -type d \( {names} \) {folder} -iname .git -prune \
+        -o -type l \( {names} \) -exec sh -c "$links" sh {{}} + \
+        -o -type f \( {names} \) {file} ! -name '*' \
         -o -type f \( -iname '*.pem'"#,
         shut_folder = print("shut", 'd'),
         shut_file = print("shut", 'f'),
