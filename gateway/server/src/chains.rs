@@ -10,6 +10,7 @@ mod cross;
 mod diff;
 mod fan_out;
 mod graph;
+mod logins;
 mod manage;
 mod node;
 mod report;

@@ -273,7 +273,7 @@ impl Tool for CrossExec {
                 gateway.store.set_active_chain(&call.standing().connection, Some(active)).await?;
                 Ok(Output::text(format!("Calls with no nodeId now go to {node}, in the chain {chain}.")))
             }
-            _ => fan_out::commands(call, bound, |node| self.command_on(node).run(gateway, call)).await,
+            _ => fan_out::commands(gateway, call, bound, |node| self.command_on(node)).await,
         }
     }
 }

@@ -12,6 +12,7 @@ use superagent_host::ssh::Link;
 use superagent_store::ChainNode;
 
 use super::Bound;
+use super::logins::Logins;
 use super::report::{self, Outcome, State};
 use super::step::Step;
 use crate::Gateway;
@@ -21,14 +22,16 @@ const AT_ONCE: usize = 24;
 
 /// Starts each node as soon as there is room and all that it depends on has succeeded. The nodes
 /// come with their dependencies first; a dependency that is not among them counts as done.
-pub(super) async fn commands<F: Future<Output = Result<Output>>>(
+pub(super) async fn commands(
+    gateway: &Gateway,
     call: &Call,
     bound: &Bound,
-    run: impl Fn(&ChainNode) -> F,
+    step: impl Fn(&ChainNode) -> Step,
 ) -> Result<Output> {
     let (nodes, patience) = (&bound.nodes, call.patience());
     let mut outcomes: Vec<_> = nodes.iter().map(|_| Outcome::new(State::NotStarted, "")).collect();
     let mut waiting: Vec<_> = (0..nodes.len()).collect();
+    let logins = &Logins::of(call);
     let mut running = FuturesUnordered::new();
     loop {
         let has_time = Instant::now() < patience.deadline && !patience.cancelled.is_cancelled();
@@ -39,8 +42,21 @@ pub(super) async fn commands<F: Future<Output = Result<Output>>>(
             if let Some((failed, _)) = unmet.iter().find(|(_, it)| matches!(it.state, State::Failed | State::Skipped)) {
                 outcomes[position] = Outcome::new(State::Skipped, format!("{} did not succeed.", failed.id));
             } else if unmet.is_empty() && has_time && running.len() < AT_ONCE {
-                let work = run(node);
-                running.push(async move { (position, work.await) });
+                let step = step(node);
+                running.push(async move {
+                    let connected = logins.connect(node).await;
+                    if connected.is_err() {
+                        bound.record(gateway, call, node, "connect", &connected).await;
+                    }
+                    (
+                        position,
+                        async {
+                            connected?;
+                            step.run(gateway, call).await
+                        }
+                        .await,
+                    )
+                });
             } else {
                 waiting.push(position);
             }
@@ -52,8 +68,10 @@ pub(super) async fn commands<F: Future<Output = Result<Output>>>(
 }
 
 pub(super) async fn health(gateway: &Gateway, call: &Call, bound: &Bound, timeout_ms: Option<u64>) -> Output {
-    let checks = bound.nodes.iter().map(|node| {
-        Step::on("check_project_health", json!({ "timeoutMs": timeout_ms }), bound, node).run(gateway, call)
+    let logins = &Logins::of(call);
+    let checks = bound.nodes.iter().map(|node| async move {
+        let _turn = logins.turn(node).await;
+        Step::on("check_project_health", json!({ "timeoutMs": timeout_ms }), bound, node).run(gateway, call).await
     });
     report::all(bound, &join_all(checks).await.into_iter().map(Outcome::of_health).collect::<Vec<_>>())
 }
@@ -78,10 +96,12 @@ async fn on_links<F: Future<Output = Result<&'static str>>>(
     what: &str,
     work: impl Fn(Arc<Link>) -> F,
 ) -> Result<Output> {
+    let logins = &Logins::of(call);
     let attempts = bound.nodes.iter().zip(call.permits()).map(|(node, permit)| {
         let attempt = permit.project().ssh().map(|target| work(Link::to(&target)));
         async move {
             let Some(attempt) = attempt else { return Outcome::new(State::Ok, "It is local, and has no connection.") };
+            let _turn = logins.turn(node).await;
             let result = attempt.await;
             bound.record(gateway, call, node, what, &result).await;
             result.map_or_else(|error| Outcome::of_error(&error), |done| Outcome::new(State::Ok, done))
