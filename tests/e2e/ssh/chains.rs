@@ -28,7 +28,7 @@ impl Stack {
         for (id, _) in nodes {
             home.write(format!("../../{id}/name"), id);
             if is_far(id) {
-                home.add_ssh_project(id, &home.path.join(id));
+                home.add_ssh_project(id, home.path.join(id));
             } else {
                 owner.call("register_project", json!({ "name": id, "root": home.path.join(id) })).text();
             }
