@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
+use super::PLACE;
 use crate::assert_contains;
 use crate::support::{Client, Home};
 
@@ -20,7 +21,7 @@ fn assert_refused(client: &impl Client, path: &str, code: &str) {
 
 #[test]
 fn no_path_leaves_the_root() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let outside = home.path.join("code/demo-private/notes.txt");
     home.write(&outside, "secret");
     home.write("src/a.txt", "");
@@ -56,7 +57,7 @@ fn no_path_leaves_the_root() {
 
 #[test]
 fn paths_that_stay_inside_work_however_they_are_written() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("src/a.txt", "");
     symlink("../README.md", home.demo.join("src/relative")).unwrap();
     symlink(home.demo.join("README.md"), home.demo.join("src/absolute")).unwrap();
@@ -77,7 +78,7 @@ fn paths_that_stay_inside_work_however_they_are_written() {
 
 #[test]
 fn a_root_that_became_a_link_is_not_followed() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     let elsewhere = home.repository("elsewhere");
     std::fs::remove_dir_all(&home.demo).unwrap();
@@ -88,7 +89,7 @@ fn a_root_that_became_a_link_is_not_followed() {
 
 #[test]
 fn secret_files_are_refused_under_any_name_until_the_owner_allows_one() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write(".env", "secret");
     home.write("api/.ENV.Local", "secret");
     home.write(".env.example", "no secret");
@@ -108,7 +109,7 @@ fn secret_files_are_refused_under_any_name_until_the_owner_allows_one() {
 
 #[test]
 fn no_git_folder_is_written() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     symlink(".git/hooks", home.demo.join("hooks")).unwrap();
     let (_server, client) = home.serve_open();
     for path in [".git/config", ".GIT/config", "vendor/lib/.git/config", "sub/.git", "hooks/pre-commit"] {
@@ -135,4 +136,16 @@ fn the_blocklist_and_the_state_folder_are_out_of_reach_even_for_the_owner() {
     assert_eq!(home.ok("security block check Private/notes.txt")["blocked"], true);
     home.ok("security block remove private");
     client.read("code/demo/Private/notes.txt").text();
+}
+
+#[test]
+fn a_blocked_folder_in_the_project_is_refused_and_never_listed() {
+    let home = Home::on(PLACE);
+    home.write("Private/notes.txt", "secret");
+    let (_server, client) = home.serve_open();
+    home.ok("security block add private");
+
+    assert_refused(&client, "Private/notes.txt", "blocked_path");
+    assert_eq!(client.call("find_files", json!({})).text(), "README.md\n");
+    assert_eq!(client.call("grep_search", json!({ "query": "secret" })).text(), "No matches.\n");
 }

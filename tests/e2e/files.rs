@@ -5,12 +5,13 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
+use super::PLACE;
 use crate::assert_contains;
 use crate::support::{Client, Home};
 
 #[test]
 fn a_read_numbers_its_lines_and_reports_each_file() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("a.txt", "one\r\ntwo\r\nthree");
     let reply = home
         .stdio("")
@@ -26,7 +27,7 @@ fn a_read_numbers_its_lines_and_reports_each_file() {
 
 #[test]
 fn a_long_read_is_cut_and_says_how_to_go_on() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("log", (1..=100_000).map(|number| format!("line {number}\n")).collect::<String>());
     let client = home.stdio("");
     let first = client.call("read_files", json!({ "files": vec!["log"; 50] })).text();
@@ -41,7 +42,7 @@ fn a_long_read_is_cut_and_says_how_to_go_on() {
 
 #[test]
 fn a_write_makes_folders_and_a_batch_with_one_bad_file_writes_none() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("--allow-dangerous");
     client.write("a/b/c.txt", "new\r\n").text();
     assert_eq!(home.read("a/b/c.txt"), "new\r\n");
@@ -67,7 +68,7 @@ fn a_write_makes_folders_and_a_batch_with_one_bad_file_writes_none() {
 
 #[test]
 fn a_replacement_needs_one_match_or_a_range_that_picks_one() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("a.py", "x = 1\ny = 2\nx = 1\n");
     let client = home.stdio("--allow-dangerous");
     let replace = |old: &str, more: serde_json::Value| {
@@ -85,7 +86,7 @@ fn a_replacement_needs_one_match_or_a_range_that_picks_one() {
 
 #[test]
 fn without_read_an_edit_shows_nothing_of_the_file() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("a.txt", "private one\nprivate two\n");
     let server = home.serve("--allow-dangerous");
     let client = server.client(&home.token("bot", "write", "demo --capabilities write"));
@@ -99,7 +100,7 @@ fn without_read_an_edit_shows_nothing_of_the_file() {
 
 #[test]
 fn searches_follow_ignore_files_and_filters() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write(".gitignore", "\u{feff}# built\r\ndist/\r\n*.log\r\n");
     home.write("src/.gitignore", "!kept.log\n");
     for path in
@@ -137,7 +138,7 @@ fn searches_follow_ignore_files_and_filters() {
 
 #[test]
 fn pages_of_a_search_join_up_without_gap_or_overlap() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let mut expected = Vec::new();
     for file in 0..60 {
         home.write(format!("src/{file:02}.txt"), "hit\n".repeat(file % 7));
@@ -155,7 +156,7 @@ fn pages_of_a_search_join_up_without_gap_or_overlap() {
 
 #[test]
 fn a_search_limit_counts_over_all_files_and_a_bad_pattern_is_an_error() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     (0..24).for_each(|file| home.write(format!("{file}.rs"), "fn foo(x: u8) {}\n".repeat(5)));
     let client = home.stdio("");
     let found = client.call("grep_search", json!({ "query": "foo", "maxResults": 5 })).text();
@@ -166,7 +167,7 @@ fn a_search_limit_counts_over_all_files_and_a_bad_pattern_is_an_error() {
 
 #[test]
 fn an_edit_of_either_kind_keeps_every_byte_that_it_does_not_touch() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("--allow-dangerous");
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
     let cases: [(&[u8], &[u8]); 5] = [
@@ -197,7 +198,7 @@ fn an_edit_of_either_kind_keeps_every_byte_that_it_does_not_touch() {
 
 #[test]
 fn other_encodings_read_by_their_mark_or_by_the_argument_that_the_reply_suggests() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("wide", "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>());
     home.write("latin", b"caf\xe9\n");
     let client = home.stdio("");
@@ -212,7 +213,7 @@ fn other_encodings_read_by_their_mark_or_by_the_argument_that_the_reply_suggests
 
 #[test]
 fn empty_old_text_and_spaces_for_tabs_are_refused_with_a_short_hint() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let file: String = (1..=150).map(|number| format!("def f{number}():\n\treturn {number}\n")).collect();
     home.write("a.py", &file);
     let client = home.stdio("--allow-dangerous");
@@ -225,7 +226,7 @@ fn empty_old_text_and_spaces_for_tabs_are_refused_with_a_short_hint() {
 
 #[test]
 fn a_character_across_the_edge_of_a_buffer_is_neither_split_nor_taken_for_binary() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let client = home.stdio("");
     for edge in [16, 1000, 1024, 4096, 8192, 32 << 10] {
         let line = "a".repeat(edge - 1) + "あ";
@@ -237,7 +238,7 @@ fn a_character_across_the_edge_of_a_buffer_is_neither_split_nor_taken_for_binary
 
 #[test]
 fn a_path_is_judged_by_where_it_leads_however_it_is_spelled() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("../outside.txt", "outside");
     home.write("src/a.txt", "inside");
     symlink("../outside.txt", home.demo.join("out")).unwrap();
@@ -255,7 +256,7 @@ fn a_path_is_judged_by_where_it_leads_however_it_is_spelled() {
 
 #[test]
 fn an_unread_secret_is_not_replaced_and_a_stale_hash_stops_a_write() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write(".env", "KEY=1");
     let client = home.stdio("--allow-dangerous");
     client.write(".env", "").expect("protected_path");
@@ -268,7 +269,7 @@ fn an_unread_secret_is_not_replaced_and_a_stale_hash_stops_a_write() {
 
 #[test]
 fn line_numbers_are_exact_deep_in_a_log_of_uneven_lines() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let line = |number: usize| format!("{number} {}\n", "x".repeat(if number < 2000 { 900 } else { number % 7 }));
     home.write("log", (1..=210_000).map(line).collect::<String>());
     let client = home.stdio("");
@@ -283,7 +284,7 @@ fn line_numbers_are_exact_deep_in_a_log_of_uneven_lines() {
 
 #[test]
 fn a_very_long_line_is_read_in_parts_and_searched_whole() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("min.js", format!("needle\n{}needle\nneedle\n", "x".repeat(2 << 20)));
     let client = home.stdio("");
     let read =
@@ -297,7 +298,7 @@ fn a_very_long_line_is_read_in_parts_and_searched_whole() {
 
 #[test]
 fn a_large_tree_is_listed_in_pages() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     (0..1100).for_each(|file| home.write(format!("many/{file:04}"), ""));
     let client = home.stdio("");
     assert_contains!(client.call("list_files", json!({ "path": "many" })).text(), "0999\nMore entries");
@@ -306,7 +307,7 @@ fn a_large_tree_is_listed_in_pages() {
 
 #[test]
 fn a_fifo_blocks_no_tool() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     fs::create_dir_all(home.demo.join("skills/a")).unwrap();
     let fifos = ["pipe", ".gitignore", "AGENTS.md", "skills/a/SKILL.md"];
     assert!(home.program("mkfifo").args(fifos).status().unwrap().success());
@@ -327,7 +328,7 @@ fn a_fifo_blocks_no_tool() {
 
 #[test]
 fn images_come_as_images_within_a_size_and_a_count() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let png = |size: usize| [&b"\x89PNG\r\n\x1a\n"[..], &vec![7; size]].concat();
     home.write("shot.dat", png(300_000));
     home.write("huge.png", png(4 << 20));
@@ -369,7 +370,7 @@ fn pdf(pages: &[&str], trailer: &str) -> String {
 
 #[test]
 fn a_pdf_gives_its_text_by_page_and_says_how_to_go_on() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let first =
         r"BT /F 12 Tf 50 700 Td (Caf\351) Tj 0 -14 Td [(sec) -20 (ond) -300 (line)] TJ /F 9 Tf 70 0 Td (small) Tj ET";
     home.write("a.pdf", pdf(&[first, "", &format!("BT /F 12 Tf ({}end) Tj ET", "x".repeat(70_000))], ""));
@@ -392,7 +393,7 @@ fn a_pdf_gives_its_text_by_page_and_says_how_to_go_on() {
 
 #[test]
 fn a_damaged_or_locked_pdf_is_refused_and_the_server_goes_on() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("cut.pdf", &pdf(&[""], "")[..40]);
     home.write("locked.pdf", pdf(&["BT /F 9 Tf (x) Tj ET"], "/Encrypt 6 0 R/ID[<00><00>]"));
     let client = home.stdio("");

@@ -14,6 +14,7 @@ mod files;
 mod gate;
 mod git;
 mod git_remotes;
+mod git_verbs;
 mod import;
 mod launch;
 mod login;
@@ -24,6 +25,28 @@ mod register;
 mod registry;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod ssh;
 mod tunnels;
 mod undo;
+mod verbs;
 mod wire;
+
+const PLACE: support::Place = support::Place::Local;
+
+/// The workspace tools' tests again, with the project behind a real sshd.
+#[path = "."]
+#[allow(clippy::duplicate_mod)]
+mod over_ssh {
+    const PLACE: crate::support::Place = crate::support::Place::Ssh;
+
+    mod boundary;
+    mod commands;
+    mod files;
+    mod git;
+    mod git_remotes;
+    mod git_verbs;
+    mod notes;
+    mod patch;
+    mod undo;
+    mod verbs;
+}

@@ -4,12 +4,13 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use crate::assert_contains;
 use crate::support::{Client, Home, column};
 
 #[test]
 fn the_workspace_points_to_instructions_and_skills_inside_the_project() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("AGENTS.md", "");
     symlink("AGENTS.md", home.demo.join("CLAUDE.md")).unwrap();
     home.write("web/claude.md", "");
@@ -42,7 +43,7 @@ fn the_workspace_points_to_instructions_and_skills_inside_the_project() {
 
 #[test]
 fn a_skill_whose_lines_end_in_a_lone_cr_keeps_its_name_and_description() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("skills/ship/SKILL.md", "---\rname: release\rdescription: Tag it.\r---\rRun it.\r");
     let listed = home.stdio("").call("get_skills", json!({})).text();
     assert_contains!(listed, "- release (skills/ship/SKILL.md): Tag it.\n");
@@ -50,7 +51,7 @@ fn a_skill_whose_lines_end_in_a_lone_cr_keeps_its_name_and_description() {
 
 #[test]
 fn a_plan_and_its_checklist_outlive_the_server_and_touch_no_file() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let server = home.serve("--allow-dangerous");
     let client = server.client(&home.token("bot", "write", "demo --capabilities planning"));
     let plan = |arguments| client.call("manage_plan", arguments);
@@ -82,7 +83,7 @@ fn a_plan_and_its_checklist_outlive_the_server_and_touch_no_file() {
 
 #[test]
 fn tasks_added_from_several_processes_at_once_all_survive() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let clients: Vec<_> = (0..4).map(|_| home.stdio("--allow-dangerous")).collect();
     std::thread::scope(|scope| {
         for (number, client) in clients.into_iter().enumerate() {
@@ -101,7 +102,7 @@ fn tasks_added_from_several_processes_at_once_all_survive() {
 
 #[test]
 fn a_request_for_access_waits_for_the_owner_and_only_adds() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let server = home.serve("");
     let client = server.client(&home.token("bot", "admin", "demo --capabilities read --ask push --expires 1h"));
     home.ok("mcp connections trust bot");

@@ -5,6 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::json;
 
+use super::PLACE;
 use crate::assert_contains;
 use crate::support::{Client, Home, Reply};
 
@@ -20,7 +21,7 @@ fn git(home: &Home, arguments: &str) -> String {
 
 #[test]
 fn what_git_diff_prints_turns_one_tree_into_the_other() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let long: String = (0..30).map(|line| format!("line {line}\n")).collect();
     let tree = |files: &[(&str, &str)]| {
         git(&home, "rm -rfq --ignore-unmatch .");
@@ -52,7 +53,7 @@ fn what_git_diff_prints_turns_one_tree_into_the_other() {
 
 #[test]
 fn the_begin_patch_form_adds_moves_and_deletes() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("run.sh", "echo a\r\n");
     fs::set_permissions(home.demo.join("run.sh"), fs::Permissions::from_mode(0o755)).unwrap();
     let text = "*** Begin Patch\n*** Add File: docs/a.md\n+one\n\n+two\n\n*** Delete File: README.md\n\
@@ -65,7 +66,7 @@ fn the_begin_patch_form_adds_moves_and_deletes() {
 
 #[test]
 fn blocks_name_their_files_or_take_them_from_the_arguments() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("latin.txt", b"caf\xe9\n");
     let client = home.stdio("--allow-dangerous");
     let block = |old: &str, new: &str| format!("<<<<<<< SEARCH\n{old}=======\n{new}>>>>>>> REPLACE\n");
@@ -88,7 +89,7 @@ fn blocks_name_their_files_or_take_them_from_the_arguments() {
 
 #[test]
 fn a_patch_with_one_bad_part_changes_nothing() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let file = "def f():\n\treturn 1\ndef g():\n\treturn 1\n";
     home.write("a.py", file);
     home.write("b.py", "b\n");
@@ -114,7 +115,7 @@ fn a_patch_with_one_bad_part_changes_nothing() {
 
 #[test]
 fn a_patch_that_would_be_applied_in_part_or_to_another_file_changes_nothing() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.write("a.py", "x = 1 \ny = 2\n");
     home.write("old.txt", "a\rb\r");
     let client = home.stdio("--allow-dangerous");
@@ -134,7 +135,7 @@ fn a_patch_that_would_be_applied_in_part_or_to_another_file_changes_nothing() {
 
 #[test]
 fn deleting_a_link_leaves_its_target() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     symlink("README.md", home.demo.join("link")).unwrap();
     patch(&home.stdio("--allow-dangerous"), "*** Begin Patch\n*** Delete File: link\n*** End Patch").text();
     assert_eq!((home.read("README.md"), home.demo.join("link").is_symlink()), ("# Demo\n".into(), false));

@@ -6,3 +6,5 @@ mod history;
 mod journal;
 mod relocate;
 mod snapshots;
+
+use super::PLACE;

@@ -2,8 +2,10 @@
 
 mod clients;
 mod mcp;
+mod transfer;
 mod tunnel;
 mod undo;
+mod work;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,8 +15,10 @@ use superagent_server::{AuthMode, Options, parse_public_url};
 
 pub use self::clients::*;
 pub use self::mcp::*;
+pub use self::transfer::*;
 pub use self::tunnel::*;
 pub use self::undo::*;
+pub use self::work::*;
 use crate::failure::{Failure, Result};
 
 pub const DEFAULT_PORT: u16 = 9227;
@@ -52,8 +56,14 @@ pub enum Command {
     /// Rules that hold for every project
     #[command(subcommand)]
     Security(Security),
+    #[command(flatten)]
+    Work(Work),
     /// Take back the latest change to a project's files; repeat it to go further back
     Undo(Undo),
+    /// Copy a file or folder from this machine into a project
+    Push(Push),
+    /// Copy a file or folder from a project to this machine
+    Pull(Pull),
     /// Show the server, the mode and what waits for you
     Status,
     /// Stop the running servers
@@ -77,7 +87,7 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Launch {
-    /// The folder to share [default: the current one]
+    /// The folder to share, or a project's id [default: the current folder]
     #[arg(short, long, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
     /// Let clients edit files and run commands where they are granted to, in this process only

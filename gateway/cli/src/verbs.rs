@@ -8,8 +8,10 @@ mod serve;
 mod settings;
 mod system;
 mod tools;
+mod transfer;
 mod tunnel;
 mod undo;
+mod work;
 
 use std::path::Path;
 
@@ -41,6 +43,9 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
             as_owner(async |client| settings::block(client, action).await).await
         }
         Command::Undo(options) => as_owner(async |client| undo::run(client, options).await).await,
+        Command::Work(verb) => work::run(verb, format).await,
+        Command::Push(options) => as_owner(async |client| transfer::push(client, options, format).await).await,
+        Command::Pull(options) => as_owner(async |client| transfer::pull(client, options, format).await).await,
         Command::Status => as_owner(system::status).await,
         Command::Stop { port } => system::stop(port).await,
         Command::Doctor => as_owner(system::doctor).await,

@@ -28,10 +28,16 @@ pub(crate) struct Catalog {
 impl Catalog {
     pub fn new() -> Self {
         Self {
-            tools: [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), owner::tools()]
-                .into_iter()
-                .flatten()
-                .collect(),
+            tools: [
+                controls::tools(),
+                superagent_workspace::tools(),
+                registry::tools(),
+                chains::tools(),
+                owner::tools(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
             resources: mcp::resources(),
             prompts: mcp::prompts(),
             index: OnceLock::new(),

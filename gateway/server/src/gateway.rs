@@ -73,6 +73,7 @@ impl Gateway {
         // Damage shows now, with its cause, and not in some client's first call.
         gateway.policy().await?;
         tokio::spawn(Arc::clone(&gateway).watch_leases());
+        tokio::spawn(Arc::clone(&gateway).watch_transfers());
         Ok(gateway)
     }
 
@@ -85,6 +86,7 @@ impl Gateway {
     pub async fn close(&self) {
         self.stop();
         self.workspaces.commands.end_all().await;
+        self.workspaces.transfers.end_all().await;
         self.calls.close();
         if tokio::time::timeout(DRAIN_TIME, self.calls.wait()).await.is_err() {
             tracing::warn!("{} calls were still running at shutdown", self.calls.len());

@@ -39,9 +39,15 @@ pub(crate) fn new_connection(
 }
 
 impl Gateway {
-    /// Registers `workspace`, or else the current folder unless that would be an accident.
+    /// Registers `workspace`, or else the current folder unless that would be an accident. Where no
+    /// folder has that name, it may be the id of a project, such as one over SSH.
     pub async fn launch(&self, workspace: Option<&Path>) -> Result<Launch, Error> {
-        let blocklist = Arc::clone(&self.policy().await?.blocklist);
+        let policy = self.policy().await?;
+        let id = workspace.filter(|folder| !folder.exists()).and_then(|id| id.to_str()?.parse().ok());
+        if let Some(project) = id.and_then(|id| policy.projects.get(&id)).cloned() {
+            return Ok(self.launch.get_or_init(|| Launch { project: Some(project), notice: None }).clone());
+        }
+        let blocklist = Arc::clone(&policy.blocklist);
         let here = || std::env::current_dir().map_err(Error::at(Path::new(".")));
         let root = match workspace {
             Some(folder) if folder.is_absolute() || folder.starts_with("~") => resolve_folder(folder, &blocklist)?,

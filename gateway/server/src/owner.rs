@@ -1,12 +1,15 @@
 //! The owner's tools. The gate admits them for the owner's connection alone, and only the owner's
 //! socket and the command's own process make calls as that connection.
 
+mod checkouts;
 mod connections;
+mod files;
 mod oversight;
 mod server;
 mod settings;
 mod undo;
 
+pub use self::files::SPOOL_FOLDER;
 pub(crate) use self::settings::resolve;
 
 use crate::catalog::Entry;
@@ -31,6 +34,10 @@ pub(crate) fn tools() -> Vec<Entry> {
         Entry::of::<oversight::AnswerApproval>(),
         Entry::of::<oversight::ReadAudit>(),
         Entry::of::<undo::Undo>(),
+        Entry::of::<files::ReadBytes>(),
+        Entry::of::<files::WriteBytes>(),
+        Entry::of::<files::Matches>(),
+        Entry::of::<checkouts::FindCheckout>(),
         Entry::of::<crate::Invitation>(),
         Entry::of::<server::ShowSetup>(),
         Entry::of::<server::RefreshTunnel>(),

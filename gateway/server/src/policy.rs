@@ -144,9 +144,9 @@ fn with_inheritance(stored: Vec<Project>) -> Projects {
 
 /// What is blocked in a project is blocked at the same place in its worktrees, which share its history.
 fn blocked_in_worktrees(blocked: &[String], projects: &Projects) -> Vec<PathBuf> {
-    let roots = projects.values().filter_map(|worktree| {
-        Some((worktree.root.as_ref()?, fold(projects.get(worktree.parent.as_ref()?)?.root.as_ref()?)))
-    });
+    let roots = projects
+        .values()
+        .filter_map(|worktree| Some((worktree.folder()?, fold(&projects.get(worktree.parent.as_ref()?)?.folder()?))));
     let copies = roots.flat_map(|(root, parent)| {
         blocked.iter().filter_map(move |it| Some(root.join(Path::new(&fold(it.as_ref())).strip_prefix(&parent).ok()?)))
     });

@@ -5,12 +5,22 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::{Http, Lines};
+use super::{Http, Lines, Sshd};
+
+/// Which host the project `demo` is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Local,
+    Ssh,
+}
 
 pub struct Home {
+    place: Place,
+    sshd: OnceLock<Sshd>,
     _folder: tempfile::TempDir,
     pub path: PathBuf,
     /// A Git repository with a README, where commands are typed.
@@ -20,11 +30,44 @@ pub struct Home {
 
 impl Home {
     pub fn new() -> Self {
+        Self::on(Place::Local)
+    }
+
+    /// Over SSH, `demo` is the same folder, reached through this home's own sshd.
+    pub fn on(place: Place) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().canonicalize().unwrap().join("home");
-        let home = Self { demo: path.join("code/demo"), state: path.join(".superagent-r"), path, _folder: folder };
+        let home = Self {
+            demo: path.join("code/demo"),
+            state: path.join(".superagent-r"),
+            path,
+            place,
+            sshd: OnceLock::new(),
+            _folder: folder,
+        };
         home.repository("demo");
+        if place == Place::Ssh {
+            home.add_ssh_project("demo", &home.demo);
+        }
         home
+    }
+
+    /// A home whose `demo` is behind an sshd with these `settings`.
+    pub fn behind_sshd(settings: &str) -> Self {
+        let mut home = Self::new();
+        (home.place, home.sshd) = (Place::Ssh, Sshd::with(home.path.with_file_name("sshd"), settings).into());
+        home.add_ssh_project("demo", &home.demo);
+        home
+    }
+
+    pub fn sshd(&self) -> &Sshd {
+        self.sshd.get_or_init(|| Sshd::start(self.path.with_file_name("sshd")))
+    }
+
+    #[track_caller]
+    pub fn add_ssh_project(&self, id: &str, path: impl AsRef<Path>) {
+        let url = self.sshd().url(path);
+        self.ok(&format!("mcp project add {id} {} --accept-host-key", shlex::try_quote(&url).unwrap()));
     }
 
     /// Makes `~/code/NAME`.
@@ -60,6 +103,10 @@ impl Home {
         assert!(binary.exists(), "the binary is not built: use tests/run");
         let mut command = self.program(binary);
         command.args(shlex::split(arguments).unwrap()).env("SUPERAGENT_APPROVAL_WAIT", "0s");
+        let launches = arguments.starts_with("serve") || arguments.starts_with("--mcp");
+        if self.place == Place::Ssh && launches && !arguments.contains("-w ") {
+            command.args(["-w", "demo"]);
+        }
         command
     }
 

@@ -4,13 +4,15 @@ mod client;
 mod home;
 mod sign_in;
 mod sleepers;
+mod sshd;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Http, Lines, Reply, http};
-pub use home::{Home, Server};
+pub use home::{Home, Place, Server};
 pub use sign_in::{SignIn, Tokens};
 pub use sleepers::Sleepers;
+pub use sshd::Sshd;
 
 /// Polls until `probe` gives something. The limit only keeps a broken test from hanging.
 #[track_caller]

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use super::helpers::{checkpoints, fill_src, restore, state};
 use crate::assert_contains;
 use crate::support::{Client, Home, eventually};
@@ -24,7 +25,7 @@ fn stop(client: &impl Client, id: &Value) {
 
 #[test]
 fn an_edit_of_what_a_running_command_wrote_is_undone_before_the_command() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let server = home.serve("--allow-dangerous");
     let client = server.client(&home.token("it", "write", "demo --capabilities read,write,execute"));
     let original = state(&home.demo);
@@ -45,7 +46,7 @@ fn an_edit_of_what_a_running_command_wrote_is_undone_before_the_command() {
 #[test]
 fn the_owners_work_beside_a_server_is_undone_only_by_force() {
     for (flag, readme, has_mine) in [("--keep", "owner", true), ("--force", "# Demo\n", false)] {
-        let home = Home::new();
+        let home = Home::on(PLACE);
         let (_server, client) = home.serve_open();
         client.write("earlier", "earlier").text();
         let id = start(&client, "rm earlier");
@@ -67,7 +68,7 @@ fn the_owners_work_beside_a_server_is_undone_only_by_force() {
 
 #[test]
 fn what_a_child_deletes_after_its_shell_has_exited_comes_back() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     fill_src(&home);
     let original = state(&home.demo);
@@ -81,7 +82,7 @@ fn what_a_child_deletes_after_its_shell_has_exited_comes_back() {
 
 #[test]
 fn undo_does_not_reach_past_a_running_command_unless_forced() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     ["first", "second"].iter().for_each(|name| drop(client.write(name, name).text()));
     let id = start(&client, "rm README.md");

@@ -59,8 +59,13 @@ pub fn restore(client: &impl Client, id: &Value) -> Reply {
     client.call("checkpoints", json!({ "action": "restore", "id": id }))
 }
 
+pub fn history_file(home: &Home) -> PathBuf {
+    let host = home.state.join("workspace/hosts").read_dir().ok().and_then(|mut hosts| hosts.next());
+    host.map_or(home.state.join("workspace"), |host| host.unwrap().path()).join("history.db")
+}
+
 pub fn history(home: &Home) -> rusqlite::Connection {
-    rusqlite::Connection::open(home.state.join("workspace/history.db")).unwrap()
+    rusqlite::Connection::open(history_file(home)).unwrap()
 }
 
 pub fn is_stored(home: &Home, text: &str) -> bool {

@@ -4,13 +4,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use super::helpers::{Random, checkpoints, delete, fill_src, history, is_stored, move_file, restore, state};
 use crate::assert_contains;
 use crate::support::{Client, Home, column};
 
 #[test]
 fn checkpoints_are_listed_diffed_and_restored_by_their_own_connection_only() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (server, mine) = home.serve_open();
     let theirs = server.client(&home.token("theirs", "write", "demo --capabilities read,write"));
     let reader = server.client(&home.token("reader", "write", "demo --capabilities read"));
@@ -38,7 +39,7 @@ fn checkpoints_are_listed_diffed_and_restored_by_their_own_connection_only() {
 
 #[test]
 fn undo_spares_later_edits_unless_forced_and_even_then_keeps_them() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     let files = ["README.md", "new/a"].map(|path| json!({ "filePath": path, "content": "client" }));
     client.call("write_files", json!({ "files": files })).text();
@@ -60,7 +61,7 @@ fn undo_spares_later_edits_unless_forced_and_even_then_keeps_them() {
 
 #[test]
 fn undo_takes_back_one_connections_changes_since_a_time_in_every_project() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     home.repository("site");
     let (server, other) = home.serve_open();
     home.ok("mcp project add site ../site");
@@ -89,7 +90,7 @@ fn undo_takes_back_one_connections_changes_since_a_time_in_every_project() {
 fn random_edits_are_undone_one_by_one_and_all_at_once() {
     const PATHS: [&str; 9] = ["a", "b", "a/b", "a/c", "c/d/e", "c/d", "src", "src/run.sh", "src/deep"];
     for seed in 0..3 {
-        let home = Home::new();
+        let home = Home::on(PLACE);
         let server = home.serve("--allow-dangerous --rate-limit 0");
         let (client, owner) =
             (server.client(&home.token("it", "write", "demo --capabilities read,write")), home.owner(&server));
@@ -122,7 +123,7 @@ fn random_edits_are_undone_one_by_one_and_all_at_once() {
 
 #[test]
 fn old_checkpoints_go_and_a_newer_history_is_refused() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (server, client) = home.serve_open();
     client.write("a", "ancient").text();
     client.write("b", "recent").text();
@@ -138,7 +139,7 @@ fn old_checkpoints_go_and_a_newer_history_is_refused() {
 
 #[test]
 fn a_folder_that_the_owner_has_put_a_file_in_is_said_to_be_kept() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     move_file(&client, "README.md", "lib/README.md", false).text();
     home.write("lib/mine", "mine");

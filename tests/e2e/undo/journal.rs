@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use super::helpers::{Random, checkpoints, chmod, delete, history, is_stored, move_file, patch, restore, state};
 use crate::assert_contains;
 use crate::support::{Client, Home};
 
 #[test]
 fn a_batch_that_fails_midway_leaves_nothing() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     fs::hard_link(home.demo.join("README.md"), home.demo.join("twin")).unwrap();
     let original = state(&home.demo);
@@ -29,7 +30,7 @@ fn a_batch_that_fails_midway_leaves_nothing() {
 
 #[test]
 fn sixteen_parallel_edits_of_one_file_from_several_processes_all_survive() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let lines = |word: &str| (0..16).map(|number| format!("{word} {number};\n")).collect::<String>();
     home.write("shared.sh", lines("old"));
     chmod(&home, "shared.sh", 0o751);
@@ -50,7 +51,7 @@ fn sixteen_parallel_edits_of_one_file_from_several_processes_all_survive() {
 
 #[test]
 fn a_folder_swapped_for_a_link_in_a_loop_leads_nowhere_outside() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let server = home.serve("--allow-dangerous --rate-limit 0");
     let client = server.client(&home.token("it", "write", "demo --capabilities read,write"));
     let (outside, folder, link) = (home.path.join("outside"), home.demo.join("dir"), home.demo.join("link"));
@@ -127,9 +128,17 @@ fn kill_during(home: &Home, patch: &Value, number: usize) {
     client.process.as_mut().unwrap().kill().unwrap();
 }
 
+/// Starting is enough to recover here. Another host is reached at the first use of its history.
+fn restart(home: &Home) {
+    let client = home.stdio("");
+    if PLACE == crate::support::Place::Ssh {
+        client.call("checkpoints", json!({})).text();
+    }
+}
+
 #[test]
 fn a_patch_killed_at_any_point_is_all_there_or_not_at_all() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (patch, before) = (large_patch(&home), state(&home.demo));
     let (_server, survivor) = home.serve_open();
     survivor.call("apply_patch", patch.clone()).text();
@@ -142,7 +151,7 @@ fn a_patch_killed_at_any_point_is_all_there_or_not_at_all() {
         kill_during(&home, &patch, random.below(PATCHED));
         interrupted += usize::from(![&before, &after].contains(&&state(&home.demo)));
         if round % 2 == 0 {
-            drop(home.stdio(""));
+            restart(&home);
         } else {
             survivor.write("README.md", "# Demo\n").text();
         }
@@ -156,7 +165,7 @@ fn a_patch_killed_at_any_point_is_all_there_or_not_at_all() {
 
 #[test]
 fn recovery_mends_a_torn_file_and_spares_what_the_owner_changed_since() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (server, client) = home.serve_open();
     ["linked", "edited", "plain"].iter().for_each(|name| home.write(name, "old old old"));
     fs::hard_link(home.demo.join("linked"), home.demo.join("twin")).unwrap();
@@ -170,6 +179,6 @@ fn recovery_mends_a_torn_file_and_spares_what_the_owner_changed_since() {
     home.write(format!("new/.superagent-{id}.tmp"), "NE");
     home.write("edited", "the owner's");
     expected.insert("edited".into(), state(&home.demo)[Path::new("edited")].clone());
-    home.ok("status");
+    restart(&home);
     assert_eq!(state(&home.demo), expected);
 }

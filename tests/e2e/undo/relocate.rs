@@ -6,13 +6,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::PLACE;
 use super::helpers::{delete, fill_src, move_file, patch, restore, state};
 use crate::assert_contains;
 use crate::support::{Client, Home};
 
 #[test]
 fn a_folder_is_moved_deleted_and_brought_back_with_its_modes_and_links() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     fill_src(&home);
     let (original, inside) = (state(&home.demo), state(&home.demo.join("src")));
@@ -33,7 +34,7 @@ fn a_folder_is_moved_deleted_and_brought_back_with_its_modes_and_links() {
 
 #[test]
 fn a_move_overwrites_only_when_asked_and_keeps_hard_links() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     home.write("a", "first");
     home.write("dir/b", "second");
@@ -61,7 +62,7 @@ fn a_move_overwrites_only_when_asked_and_keeps_hard_links() {
 
 #[test]
 fn a_link_is_moved_or_deleted_itself() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     home.write("../outside/kept", "kept");
     symlink("../outside", home.demo.join("out")).unwrap();
@@ -80,7 +81,7 @@ fn a_link_is_moved_or_deleted_itself() {
 
 #[test]
 fn nothing_is_moved_or_deleted_out_of_protection() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     let key = format!("-----BEGIN PRIVATE KEY-----\n{}\n", "MIIE".repeat(16));
     let cases = [
@@ -110,7 +111,7 @@ fn nothing_is_moved_or_deleted_out_of_protection() {
 
 #[test]
 fn an_approval_covers_the_very_bytes_that_are_moved() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     home.write("tool", b"\0one");
     let id = move_file(&client, "tool", ".husky/tool", false).meta("approvalId").as_str().unwrap().to_owned();

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
+use super::PLACE;
 use super::helpers::{checkpoints, fill_src, history, is_stored, state};
 use crate::assert_contains;
 use crate::support::{Client, Home, eventually};
@@ -20,7 +21,7 @@ fn run(client: &impl Client, command: &str) {
 
 #[test]
 fn what_a_command_destroyed_comes_back() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     fill_src(&home);
     home.write("other", "other");
@@ -40,7 +41,7 @@ fn what_a_command_destroyed_comes_back() {
 #[test]
 fn a_snapshot_has_tracked_files_and_nothing_ignored_secret_or_blocked() {
     for version in [2, 4] {
-        let home = Home::new();
+        let home = Home::on(PLACE);
         let (_server, client) = home.serve_open();
         home.write(".gitignore", "\u{feff}build/\r\n*.log\r\n");
         home.write(".git/info/exclude", "local\n");
@@ -70,7 +71,7 @@ fn a_snapshot_has_tracked_files_and_nothing_ignored_secret_or_blocked() {
 
 #[test]
 fn an_edit_made_while_a_command_runs_is_not_the_commands() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     std::thread::scope(|scope| {
         scope.spawn(|| run(&client, "touch started; until [ -e go ]; do sleep 0.02; done"));
@@ -86,7 +87,7 @@ fn an_edit_made_while_a_command_runs_is_not_the_commands() {
 
 #[test]
 fn a_command_is_undone_even_if_the_gateway_died_during_it() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     fill_src(&home);
     let original = state(&home.demo);
     let interrupt = || {
@@ -109,7 +110,7 @@ fn a_command_is_undone_even_if_the_gateway_died_during_it() {
 
 #[test]
 fn undo_names_what_was_too_large_to_keep() {
-    let home = Home::new();
+    let home = Home::on(PLACE);
     let (_server, client) = home.serve_open();
     for name in ["removed", "changed", "untouched"] {
         fs::File::create(home.demo.join(name)).unwrap().set_len(17 << 20).unwrap();

@@ -47,19 +47,20 @@ impl Blocklist {
 #[derive(Clone, Debug)]
 pub struct Boundary {
     project: Arc<Project>,
+    root: Option<PathBuf>,
     blocklist: Arc<Blocklist>,
     approved: bool,
 }
 
 impl Boundary {
     pub(crate) fn new(project: Arc<Project>, blocklist: Arc<Blocklist>, approved: bool) -> Self {
-        Self { project, blocklist, approved }
+        Self { root: project.folder(), project, blocklist, approved }
     }
 
     /// Judges `path`, which is relative to the root and has no links or `..` left in it.
     pub fn judge(&self, path: &Path, access: Access) -> Result<()> {
         let shown = || text::quote(&path.to_string_lossy());
-        if self.project.root.as_ref().is_some_and(|root| self.blocklist.covers(&root.join(path))) {
+        if self.root.as_ref().is_some_and(|root| self.blocklist.covers(&root.join(path))) {
             return Err(Code::BlockedPath.because(format!("{} is on the owner's blocklist. Leave it alone.", shown())));
         }
         if access == Access::See {

@@ -41,6 +41,8 @@ pub enum Code {
     NoMatch,
     AmbiguousMatch,
     CommandFailed,
+    /// A change on another host may or may not have been made.
+    OutcomeUnknown,
     Timeout,
     Cancelled,
     ServerBusy,

@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use crate::boundary::Boundary;
 use crate::tool::Body;
 use crate::{
-    Capabilities, Capability, Code, Effect, Mode, Need, Output, Project, Request, Result, Scope, Spec, Standing,
-    ToolError, routing,
+    Capabilities, Capability, Code, Effect, Mode, Need, Output, Project, ProjectId, Request, Result, Scope, Spec,
+    Standing, ToolError, routing,
 };
 
 /// Whether the owner has approved this very call.
@@ -77,6 +77,39 @@ impl Call {
     /// The permit for the call's first project.
     pub fn permit(&self) -> Result<&Permit> {
         self.permits.first().ok_or_else(|| ToolError::internal("a tool used a project that it did not declare"))
+    }
+
+    /// One for each project that the call declared, in that order.
+    pub fn permits(&self) -> &[Permit] {
+        &self.permits
+    }
+
+    /// The same call, for work in one of its projects.
+    pub fn narrowed_to(&self, permit: &Permit) -> Self {
+        let Self { standing, approved, patience, .. } = self;
+        Self {
+            standing: Arc::clone(standing),
+            permits: vec![permit.clone()],
+            approved: *approved,
+            patience: patience.clone(),
+        }
+    }
+
+    /// The same call, for work that goes on after its reply.
+    pub fn with_patience(&self, patience: Patience) -> Self {
+        Self { standing: Arc::clone(&self.standing), permits: self.permits.clone(), approved: self.approved, patience }
+    }
+
+    /// A permit on a canonical folder of this machine that is no project. Only the owner gets one.
+    pub fn owners_folder(&self, folder: impl Into<PathBuf>) -> Result<Permit> {
+        let Standing { projects, blocklist, now, .. } = &*self.standing;
+        if !self.standing.is_owner() {
+            return Err(Code::OwnerOnly.because("Only the owner can name a folder that is not a project."));
+        }
+        let id = ProjectId::unused("local", |id| projects.contains_key(id));
+        let project = Arc::new(Project::local(id, String::new(), folder.into(), *now));
+        let boundary = Boundary::new(Arc::clone(&project), Arc::clone(blocklist), true);
+        Ok(Permit { project, folder: PathBuf::new(), capabilities: Capabilities::ALL, boundary })
     }
 
     /// Whether the owner made this call or approved it. A tool that finds it needs that fails with

@@ -16,6 +16,7 @@ mod policy;
 mod project;
 mod routing;
 mod schema;
+mod ssh_target;
 mod standing;
 pub mod text;
 mod tool;
@@ -28,6 +29,7 @@ pub use gate::{Approval, Call, Cleared, Permit};
 pub use output::{Image, Output};
 pub use policy::{Effect, Grant, Mode, Scope};
 pub use project::{Project, ProjectId, ProjectKind, Projects, Remote, Remotes};
+pub use ssh_target::SshTarget;
 pub use standing::{OWNER, Standing};
 pub use tool::{Entry, Need, PREFIX, Request, Spec, Tool};
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{Allowances, Code, Millis, Result, ToolError, text};
+use crate::{Allowances, Code, Millis, Result, SshTarget, ToolError, text};
 
 pub type Projects = BTreeMap<ProjectId, Arc<Project>>;
 
@@ -134,6 +134,15 @@ impl Project {
     /// The project whose grants open this one.
     pub fn granted_as(&self) -> &ProjectId {
         self.parent.as_ref().unwrap_or(&self.id)
+    }
+
+    pub fn ssh(&self) -> Option<SshTarget> {
+        self.target.as_deref().filter(|_| self.kind == ProjectKind::Ssh)?.parse().ok()
+    }
+
+    /// The root, on whichever host the project is.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.root.clone().or_else(|| Some(self.ssh()?.root))
     }
 
     /// The root or the target, whichever it has.

@@ -37,6 +37,11 @@ pub(crate) fn resolve<'s>(standing: &'s Standing, route: &Route) -> Result<(&'s 
 
 fn containing<'s>(standing: &'s Standing, folder: &Path) -> Result<&'s Arc<Project>> {
     let mut around: Vec<_> = standing.visible_projects().filter(|project| project.contains(folder)).collect();
+    // The same path may exist on several hosts, so only the default project's is understood without its id.
+    let is_remote_home = |project: &&Arc<Project>| project.ssh().is_some_and(|target| folder.starts_with(target.root));
+    if let Some(remote) = standing.default_project().filter(is_remote_home) {
+        return Ok(remote);
+    }
     // A worktree lies inside its parent, and is the one that is meant.
     let parents: Vec<_> = around.iter().filter_map(|project| project.parent.clone()).collect();
     around.retain(|project| !parents.contains(&project.id));

@@ -1,13 +1,16 @@
 //! Files and processes under one project root. Internal to Superagent: no stable API.
 //!
-//! A [`Host`] is made from a [`Permit`](superagent_core::Permit), and refuses whatever lies outside
+//! A [`Host`] is made from a [`Permit`], and refuses whatever lies outside
 //! that permit's boundary. Paths that go in are absolute or start from the permit's folder. Paths
-//! that come out are resolved, and relative to the root.
+//! that come out are resolved, and relative to the root unless they are in an SSH project's allowed folders.
 
+pub mod bulk;
+mod confined;
 mod local;
 mod process;
 pub mod sandbox;
 mod search;
+pub mod ssh;
 pub mod tree;
 
 use std::io::Read;
@@ -16,9 +19,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use superagent_core::boundary::Access;
-use superagent_core::{Call, Code, Result, ToolError, text};
+use superagent_core::{Call, Code, Permit, Result, ToolError, text};
+use tokio_util::sync::CancellationToken;
 
-pub use process::{Finished, Launch, Process, Tree};
+pub use process::{Finished, Launch, Loopback, Process, Tree};
 pub use sandbox::Sandbox;
 pub use search::{Find, Globs, Grep, Hit, Page, Window};
 
@@ -26,17 +30,27 @@ pub use search::{Find, Globs, Grep, Hit, Page, Window};
 pub trait Host: Send + Sync {
     fn root(&self) -> &Path;
 
+    fn remote(&self) -> Option<&ssh::Remote> {
+        None
+    }
+
     /// Resolves and judges `path`, which need not exist.
     async fn locate(&self, path: &Path, access: Access) -> Result<Located>;
 
     /// Opens a regular file for reading. `access` is what the caller means to do with it.
     async fn open(&self, path: &Path, access: Access) -> Result<Opened>;
 
+    /// One outcome for each path, at the cost of opening one.
+    async fn open_all(&self, paths: &[PathBuf], access: Access) -> Result<Vec<Result<Opened>>>;
+
     /// Like [`Host::locate`] for writing, but a link at the end of `path` is not followed.
     async fn locate_entry(&self, path: &Path) -> Result<Located>;
 
     /// The way to change files. It may outlive the call, and keeps the call's boundary.
     async fn tree(&self) -> Result<Arc<dyn tree::Tree>>;
+
+    /// The way to move many files, or large ones. It may outlive the call, until `stop`.
+    async fn bulk(&self, stop: CancellationToken) -> Result<Arc<dyn bulk::Bulk>>;
 
     async fn list(&self, folder: &Path, window: Window) -> Result<Page<Entry>>;
 
@@ -50,12 +64,17 @@ pub trait Host: Send + Sync {
 
 /// The host of the project that `call` was cleared for.
 pub fn open(call: &Call) -> Result<Box<dyn Host>> {
-    let permit = call.permit()?;
+    open_with(call, call.permit()?)
+}
+
+/// The host of one of several.
+pub fn open_with(call: &Call, permit: &Permit) -> Result<Box<dyn Host>> {
     let project = permit.project();
-    match &project.root {
-        Some(root) => Ok(Box::new(local::Local::new(root.clone(), permit.clone(), call))),
-        None => Err(Code::UnsupportedOperation.because(format!(
-            "{} is a project of type {}, and this release serves only local ones.",
+    match (&project.root, project.ssh()) {
+        (Some(root), _) => Ok(Box::new(local::Local::new(root.clone(), permit, call))),
+        (None, Some(target)) => Ok(Box::new(ssh::Remote::new(target, call, permit))),
+        (None, None) => Err(Code::UnsupportedOperation.because(format!(
+            "{} is a project of type {}, with no folder of its own. For a chain, use superagent_cross_workspace_exec.",
             project.id, project.kind
         ))),
     }

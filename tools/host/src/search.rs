@@ -52,6 +52,13 @@ pub struct Grep {
     pub window: Window,
 }
 
+impl Grep {
+    pub(crate) fn selects(&self, path: &Path, start: &Path) -> bool {
+        self.include.as_ref().is_none_or(|globs| globs.matches_under(path, start))
+            && !self.exclude.as_ref().is_some_and(|globs| globs.matches_under(path, start))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hit {
     pub path: PathBuf,
@@ -112,6 +119,12 @@ impl Globs {
 
     pub fn matches(&self, path: &Path) -> bool {
         self.0.is_match(path)
+    }
+
+    /// Globs may be written from the root or from the folder that is searched.
+    pub(crate) fn matches_under(&self, path: &Path, start: &Path) -> bool {
+        self.matches(path)
+            || (start != Path::new("") && path.strip_prefix(start).is_ok_and(|inner| self.matches(inner)))
     }
 }
 

@@ -18,6 +18,9 @@ pub const MAX_FILE_BYTES: usize = 32 << 20;
 pub trait Tree: Send + Sync {
     fn root(&self) -> &Path;
 
+    /// The permission bits that the host's umask lets through.
+    fn allowed_mode(&self) -> u32;
+
     /// What is at `path`. Refuses what may not be changed.
     fn inspect(&self, path: &Path, until: Option<Instant>) -> Result<Option<Node>>;
 
@@ -50,7 +53,7 @@ pub trait Tree: Send + Sync {
     /// Never replaces `to`.
     fn rename(&self, from: &Path, to: &Path) -> Result<()>;
 
-    fn is_in_repository(&self) -> bool;
+    fn is_in_repository(&self) -> Result<bool>;
 
     /// Lists what Git tracks or doesn't ignore. `keep` is given the hash and content of each file
     /// that has changed since `known`.

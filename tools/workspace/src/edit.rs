@@ -3,10 +3,10 @@
 mod delete;
 pub(crate) mod diff;
 mod draft;
+pub(crate) mod exact;
 mod move_file;
 pub(crate) mod plan;
 pub(crate) mod step;
-mod umask;
 
 use std::fmt::Write;
 

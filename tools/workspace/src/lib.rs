@@ -9,6 +9,7 @@ mod lock;
 pub mod notes;
 mod patch;
 mod text;
+pub mod transfer;
 pub mod undo;
 
 use std::path::PathBuf;
@@ -16,9 +17,10 @@ use std::path::PathBuf;
 use superagent_core::Entry;
 use superagent_host::Sandbox;
 
+pub use self::edit::exact::write_exactly;
 pub use self::files::run_if_pdf_reader;
 
-pub use self::commands::{Commands, Lease};
+pub use self::commands::{Commands, Lease, exec};
 
 /// What the tools share on this machine.
 pub struct Workspaces {
@@ -26,22 +28,24 @@ pub struct Workspaces {
     pub folder: PathBuf,
     pub sandbox: Sandbox,
     pub commands: Commands,
-    pub history: undo::History,
+    pub transfers: transfer::Transfers,
+    pub history: undo::Histories,
 }
 
 impl Workspaces {
     pub async fn open(folder: PathBuf) -> superagent_core::Result<Self> {
         Ok(Self {
             commands: Commands::default(),
+            transfers: transfer::Transfers::default(),
             sandbox: Sandbox::new(folder.join("sandbox")),
-            history: undo::History::open(&folder).await?,
+            history: undo::Histories::open(&folder).await?,
             folder,
         })
     }
 }
 
 pub fn tools<S: AsRef<Workspaces> + Sync>() -> Vec<Entry<S>> {
-    [files::tools(), patch::tools(), undo::tools(), commands::tools(), git::tools(), notes::tools()]
+    [files::tools(), patch::tools(), undo::tools(), commands::tools(), git::tools(), notes::tools(), transfer::tools()]
         .into_iter()
         .flatten()
         .collect()

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 const RETRY: Duration = Duration::from_millis(2);
 
-/// One lock serves all projects, since nested roots and hard links give one file several names.
+/// One lock serves all of a machine's projects, since nested roots and hard links give one file several names.
 pub(crate) struct EditLock {
     path: PathBuf,
     /// Makes this process's own edits queue in order, where the file lock can only be polled.

@@ -2,8 +2,10 @@
 
 mod checkpoint;
 mod difference;
+mod histories;
 mod journal;
 mod prune;
+mod record;
 mod restore;
 mod reversal;
 mod snapshot;
@@ -20,6 +22,7 @@ use superagent_host::blocking;
 use superagent_host::tree::Survey;
 
 pub use self::checkpoint::Checkpoint;
+pub use self::histories::Histories;
 pub use self::restore::{Selection, TakeBack};
 pub use self::snapshot::Snapshot;
 use self::store::Store;
@@ -32,10 +35,11 @@ use crate::lock::{EditLock, Held};
 const RECOVERY_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct History(Arc<Shared>);
+pub(crate) struct History(Arc<Shared>);
 
 struct Shared {
     folder: PathBuf,
+    is_remote: bool,
     edits: EditLock,
     /// Opened at its first use: most processes never edit.
     store: Mutex<Option<Store>>,
@@ -50,20 +54,25 @@ pub(crate) struct Turn {
 }
 
 impl History {
-    pub(crate) async fn open(folder: &Path) -> Result<Self> {
-        let history = Self(Arc::new(Shared {
+    fn new(folder: &Path, is_remote: bool) -> Self {
+        Self(Arc::new(Shared {
             folder: folder.to_owned(),
+            is_remote,
             edits: EditLock::new(folder.join("edit.lock")),
             store: Mutex::default(),
             survey: Mutex::default(),
-        }));
-        if store::exists(folder)
-            && history.with(|store| Ok(!store.unfinished()?.is_empty() || prune::is_due(store)?)).await?
-            && let Err(error) = history.turn_until(Instant::now() + RECOVERY_WAIT).await
+        }))
+    }
+
+    /// Recovers and prunes, if either is due.
+    async fn tend(&self) -> Result<()> {
+        if store::exists(&self.0.folder)
+            && self.with(|store| Ok(!store.unfinished()?.is_empty() || prune::is_due(store)?)).await?
+            && let Err(error) = self.turn_until(Instant::now() + RECOVERY_WAIT).await
         {
             tracing::warn!("the undo history was not checked: {error}");
         }
-        Ok(history)
+        Ok(())
     }
 
     async fn with<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> Result<T> + Send + 'static) -> Result<T> {
@@ -77,13 +86,23 @@ impl History {
 
     async fn turn_until(&self, deadline: Instant) -> Result<Turn> {
         let turn = Turn { history: self.clone(), held: Arc::new(self.0.edits.acquire(deadline).await?) };
-        turn.with(|store| journal::recover(store).and_then(|()| prune::run(store))).await?;
+        let is_remote = self.0.is_remote;
+        turn.with(move |store| {
+            for checkpoint in if is_remote { Vec::new() } else { store.unfinished()? } {
+                let tree = superagent_host::reopen(&checkpoint.root);
+                journal::recover(store, &checkpoint, tree.as_deref().map_err(Clone::clone))?;
+            }
+            prune::run(store)
+        })
+        .await?;
         Ok(turn)
     }
 
-    /// Waits for other edits, and puts right what a process that died left in `call`'s project.
-    pub(crate) async fn turn(&self, call: &Call) -> Result<Turn> {
+    async fn turn(&self, call: &Call) -> Result<Turn> {
         let turn = self.turn_until(call.patience().deadline).await?;
+        if self.0.is_remote {
+            turn.recover_remotely(call).await?;
+        }
         turn.finish_orphans(call).await?;
         Ok(turn)
     }
@@ -99,6 +118,17 @@ impl Turn {
                 work(store)
             })
             .await
+    }
+
+    /// This waits for a call, since only a call can reach the host.
+    async fn recover_remotely(&self, call: &Call) -> Result<()> {
+        let (mut unfinished, project) = (self.with(Store::unfinished).await?, call.permit()?.project());
+        unfinished.retain(|checkpoint| checkpoint.is_in(project));
+        if unfinished.is_empty() {
+            return Ok(());
+        }
+        let tree = superagent_host::open(call)?.tree().await?;
+        self.with(move |store| unfinished.iter().try_for_each(|it| journal::recover(store, it, Ok(&*tree)))).await
     }
 
     /// Carries out all of `plan` or none of it, as a checkpoint that takes back those in `undoes`.

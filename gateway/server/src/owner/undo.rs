@@ -85,7 +85,7 @@ impl Undo {
         let place_of = |checkpoint: &Checkpoint| {
             let named = only.or_else(|| standing.project(&checkpoint.project_id).ok());
             let others = standing.projects.values().filter(|_| only.is_none());
-            let project = named.into_iter().chain(others).find(|it| it.root.as_ref() == Some(&checkpoint.root))?;
+            let project = named.into_iter().chain(others).find(|it| checkpoint.is_in(it))?;
             Some(project.id.to_string())
         };
         let candidates = gateway.workspaces.history.candidates(selection, self.force).await?;

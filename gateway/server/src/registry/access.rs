@@ -141,8 +141,10 @@ impl RequestProjectAccess {
         let project = match (&self.project_id, &self.project_path) {
             (Some(id), _) => standing.main_project(id)?,
             (None, Some(path)) => {
-                let is_there = |project: &&Arc<Project>| project.root.as_deref() == Some(Path::new(path));
-                standing.projects.values().find(is_there).ok_or_else(|| {
+                let is_there = |project: &&Arc<Project>| project.folder().as_deref() == Some(Path::new(path));
+                // Several hosts may have the path. The default project's is the one that the caller has been shown.
+                let local = standing.projects.values().filter(|project| project.root.is_some());
+                standing.default_project().into_iter().chain(local).find(is_there).ok_or_else(|| {
                     Code::UnknownProject.because(format!(
                         "{} is no project's root. The owner can register it: superagent mcp project add ID PATH",
                         text::quote(path)

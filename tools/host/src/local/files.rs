@@ -1,4 +1,4 @@
-//! Reading and listing at a resolved place.
+//! Reading at a resolved place.
 
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind, Read};
@@ -9,20 +9,34 @@ use std::sync::Arc;
 use cap_fs_ext::{FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, OpenOptions};
 use superagent_core::boundary::{Access, HEAD_BYTES};
-use superagent_core::{Code, Result, ToolError, text};
+use superagent_core::{Code, Result};
 
-use super::Confined;
-use super::resolve::Place;
-use super::walk::sorted_entries;
-use crate::{Body, Entry, Kind, Opened, Page, Window, io_error};
-
-/// Files up to this size are read in one go.
-const SMALL_BYTES: u64 = 256 << 10;
+use super::folder::open_without_links;
+use crate::confined::{Confined, Place, SMALL_BYTES};
+use crate::{Body, Opened, io_error};
 
 impl Confined {
+    /// The root was canonical when it was registered. A link on the way to it now would move the project.
+    pub(super) fn open_root(&self) -> Result<Dir> {
+        open_without_links(&self.root).map_err(|error| {
+            Code::ProviderUnavailable.because(format!(
+                "The root of {} is gone, unreadable or now a link ({error}). The owner can restore it, or register its new place.",
+                self.permit.project().id
+            ))
+        })
+    }
+
+    pub(super) fn top(&self) -> impl Fn(&Path) -> Result<Arc<Dir>> {
+        |_| self.open_root().map(Arc::new)
+    }
+
+    pub(super) fn resolve_here(&self, path: &Path, access: Access) -> Result<Place<Arc<Dir>>> {
+        self.resolve(&self.top(), path, access)
+    }
+
     pub(super) fn open(self: &Arc<Self>, path: &Path, access: Access) -> Result<Opened> {
-        let place = self.resolve(path, access)?;
-        let name = file_name(&place)?;
+        let place = self.resolve_here(path, access)?;
+        let name = place.file_name()?;
         let (file, size) = self.open_in(&place.folder, name, &place.path)?;
         let body = if size <= SMALL_BYTES {
             let mut bytes = Vec::with_capacity(size as usize + 1);
@@ -44,35 +58,6 @@ impl Confined {
         self.permit.boundary().judge_head(path, &head[..length])?;
         Ok((file, metadata.len()))
     }
-
-    pub(super) fn list(&self, folder: &Path, window: Window) -> Result<Page<Entry>> {
-        let place = self.resolve_folder(folder)?;
-        let boundary = self.permit.boundary();
-        let entries = sorted_entries(&place.folder).map_err(|error| io_error(&place.path, &error))?;
-        Ok(window.cut(entries.into_iter().filter_map(|(name, kind)| {
-            let path = place.path.join(&name);
-            boundary.judge(&path, Access::See).ok()?;
-            let protected = kind != Kind::Folder && boundary.judge(&path, Access::Read).is_err();
-            Some(Entry { name: name.to_string_lossy().into_owned(), kind, protected })
-        })))
-    }
-}
-
-pub(super) fn file_name(place: &Place) -> Result<&OsStr> {
-    match (place.kind, &place.rest[..]) {
-        (Some(Kind::File), [name]) => Ok(name),
-        (None, _) => Err(io_error(&place.path, &ErrorKind::NotFound.into())),
-        _ => Err(not_a_file(place)),
-    }
-}
-
-fn not_a_file(place: &Place) -> ToolError {
-    let what = match place.kind {
-        Some(Kind::Folder) => "a folder. superagent_list_files shows what is in it",
-        _ => "a FIFO, socket or device, not a regular file",
-    };
-    Code::InvalidArguments
-        .because(format!("{} is {what}.", text::quote(&Path::new(".").join(&place.path).to_string_lossy())))
 }
 
 /// Neither follows a link nor waits on a FIFO, should one have taken the file's place.

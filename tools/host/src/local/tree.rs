@@ -5,51 +5,34 @@ use std::fs::Permissions;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Instant, UNIX_EPOCH};
 
 use aws_lc_rs::digest;
 use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Mode, RenameFlags};
 use rustix::io::Errno;
-use superagent_core::boundary::{Access, Boundary, HEAD_BYTES};
-use superagent_core::{Code, Result, text};
+use superagent_core::Result;
+use superagent_core::boundary::Access;
 
 use super::files::open_regular;
-use super::resolve::kind_of;
-use super::walk::sorted_entries;
+use super::folder::{kind_of, open_without_links, sorted_entries};
+use crate::confined::survey::Ground;
+use crate::confined::{MODE_BITS, Rules};
 use crate::tree::{Keep, MAX_FILE_BYTES, Node, Survey, SurveyScope, Tree};
 use crate::{Kind, io_error};
-
-pub(super) const MODE_BITS: u32 = 0o7777;
 
 pub(crate) struct LocalTree {
     pub(super) root: PathBuf,
     pub(super) top: Dir,
-    /// `None` while an interrupted change is taken back, which was judged when it was made.
-    pub(super) boundary: Option<Boundary>,
+    pub(super) rules: Rules,
 }
 
 impl LocalTree {
     pub(crate) fn unjudged(root: &Path) -> Result<Self> {
-        let top = super::resolve::open_without_links(root).map_err(|error| io_error(root, &error))?;
-        Ok(Self { root: root.to_owned(), top, boundary: None })
-    }
-
-    pub(super) fn judge_path(&self, path: &Path, access: Access) -> Result<()> {
-        self.boundary.as_ref().map_or(Ok(()), |boundary| boundary.judge(path, access))
-    }
-
-    pub(super) fn judge_content(&self, path: &Path, content: &[u8]) -> Result<()> {
-        let head = &content[..content.len().min(HEAD_BYTES)];
-        self.boundary.as_ref().map_or(Ok(()), |boundary| boundary.judge_head(path, head))
-    }
-
-    /// A folder named `.env` is no secret file, but one named `.git` is Git's: what counts is
-    /// whether an ordinary file could be written in it.
-    fn judge_folder(&self, path: &Path) -> Result<()> {
-        self.judge_path(path, Access::Write)
-            .or_else(|refusal| self.judge_path(&path.join("file"), Access::Write).map_err(|_| refusal))
+        let top = open_without_links(root).map_err(|error| io_error(root, &error))?;
+        Ok(Self { root: root.to_owned(), top, rules: Rules(None) })
     }
 
     pub(super) fn parent<'p>(&self, path: &'p Path) -> io::Result<(Dir, &'p OsStr)> {
@@ -86,7 +69,7 @@ impl LocalTree {
         let mut file = file.take(metadata.len());
         while (&mut file).take(256 << 10).read_to_end(&mut chunk).map_err(failed)? > 0 {
             if size == 0 {
-                self.judge_content(path, &chunk)?;
+                self.rules.content(path, &chunk)?;
             }
             if until.is_some_and(|until| Instant::now() >= until) {
                 return Err(failed(ErrorKind::TimedOut.into()));
@@ -105,65 +88,64 @@ impl Tree for LocalTree {
         &self.root
     }
 
+    fn allowed_mode(&self) -> u32 {
+        super::umask::allowed()
+    }
+
     fn inspect(&self, path: &Path, until: Option<Instant>) -> Result<Option<Node>> {
-        self.judge_folder(path)?;
+        self.rules.folder(path)?;
         let Some((folder, name, metadata)) = self.find(path)? else { return Ok(None) };
         let kind = kind_of(metadata.file_type());
         if kind != Kind::Folder {
-            self.judge_path(path, Access::Write)?;
+            self.rules.path(path, Access::Write)?;
         }
         Ok(Some(match kind {
             Kind::Folder => Node::Folder { mode: cap_std::fs::MetadataExt::mode(&metadata) & MODE_BITS },
             Kind::File => self.hash(&folder, name, path, until)?,
             Kind::Link => Node::Link(folder.read_link_contents(name).map_err(|error| io_error(path, &error))?),
-            Kind::Special => {
-                return Err(Code::InvalidArguments.because(format!(
-                    "{} is a FIFO, socket or device, not a regular file. Use a command.",
-                    text::quote(&path.to_string_lossy())
-                )));
-            }
+            Kind::Special => return Err(Rules::refuse_special(path)),
         }))
     }
 
     fn judge(&self, path: &Path, node: &Node) -> Result<()> {
-        if node.is_folder() { self.judge_folder(path) } else { self.judge_path(path, Access::Write) }
+        self.rules.node(path, node)
     }
 
     fn check_writable(&self, path: &Path) -> Result<()> {
-        self.judge_path(path, Access::Write)?;
+        self.rules.path(path, Access::Write)?;
         self.at(path, |folder, name| open_regular(folder, name, OpenOptions::new().write(true)).map(drop))
     }
 
     fn is_hard_linked(&self, path: &Path) -> Result<bool> {
-        self.judge_path(path, Access::See)?;
+        self.rules.path(path, Access::See)?;
         Ok(self.find(path)?.is_some_and(|(.., metadata)| cap_std::fs::MetadataExt::nlink(&metadata) > 1))
     }
 
     fn names(&self, path: &Path) -> Result<Vec<OsString>> {
-        self.judge_path(path, Access::See)?;
+        self.rules.path(path, Access::See)?;
         let entries = self.at(path, |folder, name| sorted_entries(&folder.open_dir_nofollow(name)?))?;
         Ok(entries.into_iter().map(|(name, _)| name).collect())
     }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
-        self.judge_path(path, Access::Read)?;
+        self.rules.path(path, Access::Read)?;
         let content = self.at(path, read_whole)?;
-        self.judge_content(path, &content)?;
+        self.rules.content(path, &content)?;
         Ok(content)
     }
 
     fn write(&self, path: &Path, content: &[u8], mode: u32, scratch: &str) -> Result<()> {
-        self.judge_path(path, Access::Write)?;
+        self.rules.path(path, Access::Write)?;
         self.at(path, |folder, name| replace(folder, name, content, mode, scratch))
     }
 
     fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
-        self.judge_path(path, Access::Write)?;
+        self.rules.path(path, Access::Write)?;
         self.at(path, |folder, name| folder.symlink_contents(target, name))
     }
 
     fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
-        self.judge_folder(path)?;
+        self.rules.folder(path)?;
         // Its files are yet to be written.
         let mode = mode | 0o700;
         self.at(path, |folder, name| {
@@ -175,13 +157,13 @@ impl Tree for LocalTree {
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
-        self.judge_path(path, Access::Write)?;
+        self.rules.path(path, Access::Write)?;
         let Some((folder, name, _)) = self.find(path)? else { return Ok(()) };
         folder.remove_file(name).map_err(|error| io_error(path, &error))
     }
 
     fn remove_folder(&self, path: &Path) -> Result<()> {
-        self.judge_folder(path)?;
+        self.rules.folder(path)?;
         self.at(path, |folder, name| match folder.remove_dir(name) {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
             outcome => outcome,
@@ -189,8 +171,8 @@ impl Tree for LocalTree {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.judge_path(from, Access::Write)?;
-        self.judge_path(to, Access::Write)?;
+        self.rules.path(from, Access::Write)?;
+        self.rules.path(to, Access::Write)?;
         let (source, old) = self.parent(from).map_err(|error| io_error(from, &error))?;
         self.at(to, |folder, new| match rustix::fs::renameat_with(&source, old, folder, new, RenameFlags::NOREPLACE) {
             // The file system lacks the flag.
@@ -201,12 +183,16 @@ impl Tree for LocalTree {
         })
     }
 
-    fn is_in_repository(&self) -> bool {
-        self.root.ancestors().any(|folder| folder.join(".git").symlink_metadata().is_ok())
+    fn is_in_repository(&self) -> Result<bool> {
+        Ok(self.root.ancestors().any(|folder| folder.join(".git").symlink_metadata().is_ok()))
     }
 
     fn survey(&self, known: &Survey, scope: SurveyScope, keep: &mut Keep<'_>) -> Result<Survey> {
-        super::survey::take(self, known, scope, keep)
+        let top = Arc::new(self.top.try_clone().map_err(|error| io_error(&self.root, &error))?);
+        let outline =
+            Ground { rules: &self.rules, known, scope }.outline(&top, UNIX_EPOCH.elapsed().unwrap_or_default());
+        let read = |path: &&Path| self.parent(path).and_then(|(folder, name)| read_whole(&folder, name));
+        outline.fill(&self.rules, keep, |paths| Ok(paths.iter().map(read).collect()))
     }
 }
 

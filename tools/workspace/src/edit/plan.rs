@@ -11,7 +11,6 @@ use superagent_host::Host;
 use superagent_host::tree::{MAX_FILE_BYTES, Node, Tree};
 
 use super::step::{Step, quoted, same};
-use super::umask;
 
 const MAX_STEPS: usize = 250_000;
 const MAX_KEPT_BYTES: u64 = 512 << 20;
@@ -36,14 +35,17 @@ enum Source {
 
 impl Plan {
     pub async fn new(host: &dyn Host, call: &Call) -> Result<Self> {
+        let (tree, deadline) = (host.tree().await?, call.patience().deadline);
+        // On another host, an entry takes one round trip to plan and three more to change.
+        let for_changing = host.remote().map(|_| deadline.saturating_duration_since(Instant::now()) * 3 / 4);
         Ok(Self {
-            tree: host.tree().await?,
+            tree,
             steps: Vec::new(),
             state: HashMap::new(),
             sources: HashMap::new(),
             kept: HashSet::new(),
             kept_bytes: 0,
-            deadline: call.patience().deadline,
+            deadline: deadline - for_changing.unwrap_or_default(),
         })
     }
 
@@ -79,7 +81,7 @@ impl Plan {
         let mode = match self.at(path)? {
             Some(Node::File { mode, .. }) => mode,
             Some(_) => return Err(raced(path)),
-            None => 0o666 & umask::allowed(),
+            None => 0o666 & self.tree.allowed_mode(),
         };
         let node = Node::file(&content, mode);
         self.sources.insert(node.hash().unwrap_or_default().to_owned(), Source::Given(content));
@@ -159,7 +161,7 @@ impl Plan {
     fn make_room(&mut self, path: &Path) -> Result<()> {
         let Some(parent) = path.parent().filter(|parent| *parent != Path::new("")) else { return Ok(()) };
         match self.at(parent)? {
-            None => self.set(parent, Some(Node::Folder { mode: umask::allowed() })),
+            None => self.set(parent, Some(Node::Folder { mode: self.tree.allowed_mode() })),
             Some(Node::Folder { .. }) => Ok(()),
             Some(_) => Err(Code::FileChanged
                 .because(format!("{} is in the way, and not a folder. Move it or delete it.", quoted(parent)))),

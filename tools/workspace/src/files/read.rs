@@ -1,7 +1,7 @@
 //! `read_files`.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +9,7 @@ use superagent_core::boundary::Access;
 use superagent_core::{
     Call, Capability, Code, Effect, Image, Object, Output, Result, Spec, Tool, ToolError, limits, text,
 };
-use superagent_host::{Body, Host, Opened, blocking, io_error};
+use superagent_host::{Body, Opened, blocking, io_error};
 
 use super::format::{self, Format};
 use super::{check_count, line_range};
@@ -87,12 +87,8 @@ impl Tool for ReadFiles {
 
     async fn rehearse(&self, _: &Workspaces, call: &Call) -> Result<Option<String>> {
         check_count("files", self.files.len())?;
-        let host = superagent_host::open(call)?;
-        let mut failures = Vec::new();
-        for wanted in &self.files {
-            failures.extend(host.open(Path::new(wanted.path()), Access::Read).await.err());
-        }
-        self.unless_all_failed(failures).map(|()| None)
+        let opened = superagent_host::open(call)?.open_all(&self.paths(), Access::Read).await?;
+        self.unless_all_failed(opened.into_iter().filter_map(Result::err).collect()).map(|()| None)
     }
 
     async fn run(self, _: &Workspaces, call: &Call) -> Result<Output> {
@@ -101,15 +97,17 @@ impl Tool for ReadFiles {
         let (mut sections, mut failures, mut extras) = (Vec::new(), Vec::new(), Extras::default());
         let mut refused = Vec::new();
         let mut room = limits::CONTENT_BYTES;
-        for (done, wanted) in self.files.iter().enumerate() {
+        let opened = host.open_all(&self.paths(), Access::Read).await?;
+        for (done, (wanted, opened)) in self.files.iter().zip(opened).enumerate() {
             // Each later file keeps room for its heading and a first few lines.
             let budget = room.saturating_sub((self.files.len() - done - 1) * 1024 + wanted.path().len() + 512).max(256);
-            let section = self.section(&*host, wanted, budget, &mut extras).await.unwrap_or_else(|error| {
-                let section = format!("File: {}\n{error}\n", text::one_line(&text::abridge(wanted.path(), 200)));
-                refused.extend(error.code.is_refusal().then_some((wanted.path(), error.code)));
-                failures.push(error);
-                section
-            });
+            let section =
+                self.section(host.root(), wanted, opened, budget, &mut extras).await.unwrap_or_else(|error| {
+                    let section = format!("File: {}\n{error}\n", text::one_line(&text::abridge(wanted.path(), 200)));
+                    refused.extend(error.code.is_refusal().then_some((wanted.path(), error.code)));
+                    failures.push(error);
+                    section
+                });
             room = room.saturating_sub(section.len());
             sections.push(section);
         }
@@ -129,6 +127,10 @@ impl ReadFiles {
         Self { files: vec![Wanted::Path(path)], ..Self::default() }
     }
 
+    fn paths(&self) -> Vec<PathBuf> {
+        self.files.iter().map(|wanted| wanted.path().into()).collect()
+    }
+
     fn unless_all_failed(&self, failures: Vec<ToolError>) -> Result<()> {
         match failures.first() {
             Some(first) if failures.len() == self.files.len() => {
@@ -138,7 +140,14 @@ impl ReadFiles {
         }
     }
 
-    async fn section(&self, host: &dyn Host, wanted: &Wanted, budget: usize, extras: &mut Extras) -> Result<String> {
+    async fn section(
+        &self,
+        root: &Path,
+        wanted: &Wanted,
+        opened: Result<Opened>,
+        budget: usize,
+        extras: &mut Extras,
+    ) -> Result<String> {
         let (first, last) = match *wanted {
             Wanted::Path(_) => line_range(self.start_line, self.end_line),
             Wanted::Range { start_line, end_line, .. } => {
@@ -152,8 +161,8 @@ impl ReadFiles {
             budget: self.max_bytes.map_or(budget, |most| most.clamp(256, budget)),
         };
         let encoding = crate::text::encoding(self.encoding.as_deref())?;
-        let (format, opened) = Format::of(host.open(Path::new(wanted.path()), Access::Read).await?).await?;
-        let location = text::one_line(&host.root().join(&opened.path).to_string_lossy());
+        let (format, opened) = Format::of(opened?).await?;
+        let location = text::one_line(&root.join(&opened.path).to_string_lossy());
         match format {
             Format::Image(media_type) => return extras.attach(opened, media_type, &location).await,
             Format::Pdf if encoding.is_none() => {

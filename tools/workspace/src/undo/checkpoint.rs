@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use superagent_core::{Call, Millis, Result, ToolError, text};
+use superagent_core::{Call, Millis, Project, Result, ToolError, text};
 use superagent_host::tree::any_path;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,9 @@ pub struct Checkpoint {
     pub project_id: String,
     #[serde(with = "any_path")]
     pub root: PathBuf,
+    /// The SSH host that `root` is on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) machine: Option<String>,
     pub label: String,
     pub at: Millis,
     pub(super) origin: Origin,
@@ -42,13 +45,18 @@ pub(super) enum Origin {
 }
 
 impl Checkpoint {
+    pub fn is_in(&self, project: &Project) -> bool {
+        project.folder().as_ref() == Some(&self.root) && project.ssh().map(|target| target.machine()) == self.machine
+    }
+
     pub(crate) fn new(call: &Call, label: &str) -> Result<Self> {
         let project = call.permit()?.project();
         Ok(Self {
             id: new_id()?,
             connection: call.standing().connection.clone(),
             project_id: project.id.to_string(),
-            root: project.root.clone().unwrap_or_default(),
+            root: project.folder().unwrap_or_default(),
+            machine: project.ssh().map(|target| target.machine()),
             label: text::abridge(&text::one_line(label), 200),
             at: super::now(),
             origin: Origin::Change,

@@ -35,6 +35,14 @@ pub(super) fn commit(store: &Store, checkpoint: &Checkpoint, plan: &Plan, undoes
     else {
         return Ok(());
     };
+    // The host may still be at the step, so taking it back now could cross with it.
+    if error.code == Code::OutcomeUnknown {
+        conclude(store, checkpoint, Err(error.clone()))?;
+        let advice = format!("The checkpoint {} takes back whatever was made.", checkpoint.id);
+        return Err(error.code.because(format!("{} {advice}", error.message)).with("checkpointId", &*checkpoint.id));
+    }
+    // A step that did not reach its host left nothing to take back.
+    begun -= usize::from(error.code == Code::ProviderUnavailable);
     let result = if conclude(store, checkpoint, writer.roll_back(&plan.steps[..begun]))? {
         "Nothing was written.".to_owned()
     } else {
@@ -44,15 +52,11 @@ pub(super) fn commit(store: &Store, checkpoint: &Checkpoint, plan: &Plan, undoes
 }
 
 /// Takes back what a process that died had begun. Needs the edit lock.
-pub(super) fn recover(store: &Store) -> Result<()> {
-    for checkpoint in store.unfinished()? {
-        tracing::warn!("taking back an interrupted change in {}", checkpoint.project_id);
-        let steps = store.steps(&checkpoint.id)?;
-        let outcome = superagent_host::reopen(&checkpoint.root)
-            .and_then(|tree| Writer::new(store, &*tree, &checkpoint).roll_back(&steps));
-        conclude(store, &checkpoint, outcome)?;
-    }
-    Ok(())
+pub(super) fn recover(store: &Store, checkpoint: &Checkpoint, tree: Result<&dyn Tree>) -> Result<()> {
+    tracing::warn!("taking back an interrupted change in {}", checkpoint.project_id);
+    let steps = store.steps(&checkpoint.id)?;
+    let outcome = tree.and_then(|tree| Writer::new(store, tree, checkpoint).roll_back(&steps));
+    conclude(store, checkpoint, outcome).map(drop)
 }
 
 /// What could not be rolled back stays as a checkpoint, so that it can be undone later.
@@ -93,10 +97,18 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Goes on after a failure, and gives the first.
+    /// Goes on after a failure, unless the host is gone, and gives the first.
     fn roll_back(&self, steps: &[Step]) -> Result<()> {
-        let failures: Vec<_> = steps.iter().rev().filter_map(|step| self.retreat(step).err()).collect();
-        failures.into_iter().next().map_or(Ok(()), Err)
+        let mut outcome = Ok(());
+        for step in steps.iter().rev() {
+            match self.retreat(step) {
+                Err(error) if matches!(error.code, Code::ProviderUnavailable | Code::OutcomeUnknown) => {
+                    return Err(error);
+                }
+                retreated => outcome = outcome.and(retreated),
+            }
+        }
+        outcome
     }
 
     /// Leaves alone whatever is not as `step` left it: the step never ran, or someone came after it.

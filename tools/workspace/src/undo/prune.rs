@@ -88,6 +88,7 @@ mod tests {
             hashes.push(node.hash().unwrap().to_owned());
             store.add_blob(node.hash().unwrap(), &content).unwrap();
             let checkpoint = Checkpoint {
+                machine: None,
                 id: number.to_string(),
                 connection: "c".into(),
                 project_id: "app".into(),

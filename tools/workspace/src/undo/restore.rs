@@ -10,7 +10,7 @@ use superagent_core::{Call, Capability, Code, Effect, Millis, Output, Result, Sp
 
 use super::checkpoint::{InForce, Origin};
 use super::reversal::Reversal;
-use super::{Checkpoint, History};
+use super::{Checkpoint, Histories, History};
 use crate::Workspaces;
 use crate::edit::plan::Plan;
 use crate::edit::step::summaries;
@@ -62,10 +62,7 @@ impl Selection {
 }
 
 impl History {
-    /// The changes that `selection` could mean, in any project, newest first. A command that was
-    /// interrupted is among them, though it may turn out to have changed nothing. So is one that
-    /// still runs, unless the undo is forced past it.
-    pub async fn candidates(&self, selection: &Selection, force: bool) -> Result<Vec<Checkpoint>> {
+    pub(super) async fn candidates(&self, selection: &Selection, force: bool) -> Result<Vec<Checkpoint>> {
         let (history, selection) =
             (self.clone(), Selection { since: selection.since.or(Some(0)), ..selection.clone() });
         self.with(move |store| {
@@ -114,7 +111,7 @@ impl<F: FnOnce(Vec<Checkpoint>) -> Result<Vec<Checkpoint>> + Send + 'static> Res
         .await
     }
 
-    pub async fn rehearse(self, history: &History, call: &Call) -> Result<Option<String>> {
+    pub async fn rehearse(self, history: &Histories, call: &Call) -> Result<Option<String>> {
         let turn = history.turn(call).await?;
         let plan = self.plan(&turn, call).await?.1.plan;
         turn.with(move |store| {
@@ -127,7 +124,7 @@ impl<F: FnOnce(Vec<Checkpoint>) -> Result<Vec<Checkpoint>> + Send + 'static> Res
         .await
     }
 
-    pub async fn run(self, history: &History, call: &Call) -> Result<Output> {
+    pub async fn run(self, history: &Histories, call: &Call) -> Result<Output> {
         let (turn, origin) = (history.turn(call).await?, self.origin);
         let (chosen, reversal) = self.plan(&turn, call).await?;
         let label = match &chosen[..] {

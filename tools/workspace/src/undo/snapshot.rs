@@ -39,12 +39,12 @@ impl Drop for Running {
 }
 
 impl History {
-    /// Taken before a command that can write. `None` where there is nothing to take.
-    pub async fn snapshot(&self, call: &Call, label: &str) -> Result<Option<Snapshot>> {
+    pub(super) async fn snapshot(&self, call: &Call, label: &str) -> Result<Option<Snapshot>> {
         let capabilities = call.permit()?.capabilities();
         let tree = superagent_host::open(call)?.tree().await?;
         let can_write = capabilities.contains(Capability::Write) || capabilities.contains(Capability::Git);
-        if !can_write || !tree.is_in_repository() {
+        let asked = Arc::clone(&tree);
+        if !can_write || !superagent_host::blocking(move || asked.is_in_repository()).await? {
             return Ok(None);
         }
         let (history, checkpoint) = (self.clone(), Checkpoint::new(call, label)?);

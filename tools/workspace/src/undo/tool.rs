@@ -11,7 +11,7 @@ use superagent_core::{Call, Capabilities, Capability, Code, Effect, Output, Resu
 use super::checkpoint::{InForce, Origin};
 use super::restore::{Restore, Selection};
 use super::store::Store;
-use super::{Checkpoint, History};
+use super::{Checkpoint, Histories};
 use crate::Workspaces;
 use crate::edit::diff;
 use crate::edit::step::{Step, summaries};
@@ -121,11 +121,11 @@ impl Checkpoints {
         )
     }
 
-    async fn look(self, history: &History, call: &Call) -> Result<Output> {
+    async fn look(self, history: &Histories, call: &Call) -> Result<Output> {
         let permit = call.permit()?.clone();
         let connection = call.standing().connection.clone();
         let look = move |store: &Store| {
-            let all = store.checkpoints(permit.project().root.as_deref())?;
+            let all = store.checkpoints(permit.project().folder().as_deref())?;
             if self.action == Action::List {
                 return self.list(store, &all, &connection, permit.boundary());
             }

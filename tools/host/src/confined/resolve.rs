@@ -6,33 +6,52 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 
-use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, FileType};
 use superagent_core::boundary::{Access, outside};
 use superagent_core::{Code, Result, limits, text};
 
-use super::Confined;
-use crate::{Kind, Located, io_error};
+use super::{Confined, Folder, Top};
+use crate::{Entry, Kind, Located, Page, Window, io_error};
 
 const MAX_LINKS: usize = 40;
 pub(super) const MAX_DEPTH: usize = 128;
 
 /// Where a path leads.
-pub(super) struct Place {
+pub(crate) struct Place<F> {
     /// Resolved, and relative to the root.
     pub path: PathBuf,
     pub kind: Option<Kind>,
     /// The deepest folder on the path that exists.
-    pub folder: Arc<Dir>,
+    pub folder: F,
     /// The folders above it, from the root down.
-    pub ancestors: Vec<Arc<Dir>>,
+    pub ancestors: Vec<F>,
     /// The names below `folder`: none for a folder, one for a file, any number for what is missing.
     pub rest: Vec<OsString>,
 }
 
-impl Place {
+impl<F> From<Place<F>> for Located {
+    fn from(place: Place<F>) -> Self {
+        Self { path: place.path, kind: place.kind }
+    }
+}
+
+impl<F: Folder> Place<F> {
+    /// Its name in `folder`, if it is a regular file.
+    pub fn file_name(&self) -> Result<&OsStr> {
+        let what = match (self.kind, &self.rest[..]) {
+            (Some(Kind::File), [name]) => return Ok(name),
+            (None, _) => return Err(io_error(&self.path, &ErrorKind::NotFound.into())),
+            (Some(Kind::Folder), _) => "a folder. superagent_list_files shows what is in it",
+            _ => "a FIFO, socket or device, not a regular file",
+        };
+        let shown = text::quote(&Path::new(".").join(&self.path).to_string_lossy());
+        Err(Code::InvalidArguments.because(format!("{shown} is {what}.")))
+    }
+
+    fn at(folder: F, path: PathBuf) -> Self {
+        Self { path, kind: Some(Kind::Folder), folder, ancestors: Vec::new(), rest: Vec::new() }
+    }
+
     fn step_up(&mut self) -> bool {
         if self.rest.pop().is_none() {
             let Some(parent) = self.ancestors.pop() else { return false };
@@ -46,16 +65,14 @@ impl Place {
     fn step_down(&mut self, name: &OsStr) -> io::Result<Option<PathBuf>> {
         self.kind = match self.kind {
             None => None,
-            Some(Kind::Folder) => match self.folder.symlink_metadata(name) {
-                Ok(metadata) if metadata.is_symlink() => return self.folder.read_link_contents(name).map(Some),
-                Ok(metadata) => Some(kind_of(metadata.file_type())),
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
-                Err(error) => return Err(error),
+            Some(Kind::Folder) => match self.folder.kind(name)? {
+                Some(Kind::Link) => return self.folder.link(name).map(Some),
+                kind => kind,
             },
             Some(_) => return Err(ErrorKind::NotADirectory.into()),
         };
         if self.kind == Some(Kind::Folder) {
-            let child = Arc::new(self.folder.open_dir_nofollow(name)?);
+            let child = self.folder.enter(name)?;
             self.ancestors.push(std::mem::replace(&mut self.folder, child));
         } else {
             self.rest.push(name.to_owned());
@@ -65,33 +82,27 @@ impl Place {
     }
 }
 
-pub(super) fn kind_of(file_type: FileType) -> Kind {
-    match file_type {
-        it if it.is_dir() => Kind::Folder,
-        it if it.is_file() => Kind::File,
-        it if it.is_symlink() => Kind::Link,
-        _ => Kind::Special,
-    }
-}
-
-pub(super) fn open_without_links(folder: &Path) -> io::Result<Dir> {
-    let top = Dir::open_ambient_dir("/", cap_std::ambient_authority())?;
-    folder.iter().skip(1).try_fold(top, |folder, name| folder.open_dir_nofollow(name))
-}
-
 impl Confined {
-    pub(super) fn resolve(&self, asked: &Path, access: Access) -> Result<Place> {
-        let place = self.follow(asked, access, true)?;
+    pub fn resolve<F: Folder>(&self, top: Top<F>, asked: &Path, access: Access) -> Result<Place<F>> {
+        let place = self.follow(top, asked, access, true)?;
         self.permit.boundary().judge(&place.path, access)?;
         Ok(place)
     }
 
     /// Judges the way there. What may be done with the entry depends on its kind, which is for the tree to judge.
-    pub(super) fn locate_entry(&self, asked: &Path) -> Result<Located> {
-        self.follow(asked, Access::Write, false).map(|place| Located { path: place.path, kind: place.kind })
+    pub fn locate_entry<F: Folder>(&self, top: Top<F>, asked: &Path) -> Result<Located> {
+        let place = self.follow(top, asked, Access::Write, false)?;
+        // An allowed folder is no entry of anything that the project holds.
+        if self.allowed.contains(&place.path) { Err(outside(asked)) } else { Ok(place.into()) }
     }
 
-    fn follow(&self, asked: &Path, access: Access, follows_last_link: bool) -> Result<Place> {
+    fn follow<F: Folder>(
+        &self,
+        top: Top<F>,
+        asked: &Path,
+        access: Access,
+        follows_last_link: bool,
+    ) -> Result<Place<F>> {
         let full = self.permit.folder().join(asked);
         let invalid = |why: &str| {
             Code::InvalidArguments.because(format!("The path {} {why}.", text::quote(&full.to_string_lossy())))
@@ -104,12 +115,10 @@ impl Confined {
         }
 
         let boundary = self.permit.boundary();
-        let folder = Arc::new(self.open_root()?);
-        let mut place =
-            Place { path: PathBuf::new(), kind: Some(Kind::Folder), folder, ancestors: Vec::new(), rest: Vec::new() };
+        let mut place = Place::at(top(&self.root)?, PathBuf::new());
         let mut pending = Vec::new();
         let mut links = 0;
-        self.enqueue(&full, &mut place, &mut pending).ok_or_else(|| outside(&full))?;
+        self.enqueue(top, &full, &mut place, &mut pending).ok_or_else(|| outside(&full))?;
 
         while let Some(name) = pending.pop() {
             if name == ".." {
@@ -135,14 +144,14 @@ impl Confined {
                 if links > MAX_LINKS {
                     return Err(invalid("goes through a loop of links"));
                 }
-                self.enqueue(&target, &mut place, &mut pending).ok_or_else(|| outside(&full))?;
+                self.enqueue(top, &target, &mut place, &mut pending).ok_or_else(|| outside(&full))?;
             }
         }
         Ok(place)
     }
 
-    pub(super) fn resolve_folder(&self, asked: &Path) -> Result<Place> {
-        let place = self.resolve(asked, Access::See)?;
+    pub fn resolve_folder<F: Folder>(&self, top: Top<F>, asked: &Path) -> Result<Place<F>> {
+        let place = self.resolve(top, asked, Access::See)?;
         match place.kind {
             Some(Kind::Folder) => Ok(place),
             None => Err(io_error(&place.path, &ErrorKind::NotFound.into())),
@@ -151,24 +160,36 @@ impl Confined {
         }
     }
 
-    /// Makes `path`'s names the next to follow. An absolute path starts again from the root, if it is under it.
-    fn enqueue(&self, mut path: &Path, place: &mut Place, pending: &mut Vec<OsString>) -> Option<()> {
+    pub fn list<F: Folder>(&self, top: Top<F>, folder: &Path, window: Window) -> Result<Page<Entry>> {
+        let place = self.resolve_folder(top, folder)?;
+        let boundary = self.permit.boundary();
+        let entries = place.folder.entries().map_err(|error| io_error(&place.path, &error))?;
+        Ok(window.cut(entries.into_iter().filter_map(|(name, kind)| {
+            let path = place.path.join(&name);
+            boundary.judge(&path, Access::See).ok()?;
+            let protected = kind != Kind::Folder && boundary.judge(&path, Access::Read).is_err();
+            Some(Entry { name: name.to_string_lossy().into_owned(), kind, protected })
+        })))
+    }
+
+    /// Makes `path`'s names the next to follow. An absolute path starts again from the root or allowed folder that it is under.
+    fn enqueue<F: Folder>(
+        &self,
+        top: Top<F>,
+        mut path: &Path,
+        place: &mut Place<F>,
+        pending: &mut Vec<OsString>,
+    ) -> Option<()> {
         if path.is_absolute() {
-            path = path.strip_prefix(&self.root).ok()?;
-            while place.step_up() {}
+            let (start, below) = [&self.root]
+                .into_iter()
+                .chain(&self.allowed)
+                .find_map(|start| Some((start, path.strip_prefix(start).ok()?)))?;
+            *place = Place::at(top(start).ok()?, if *start == self.root { PathBuf::new() } else { start.clone() });
+            path = below;
         }
         let names = path.components().rev().filter(|name| *name != Component::CurDir);
         pending.extend(names.map(|name| name.as_os_str().to_owned()));
         Some(())
-    }
-
-    /// The root was canonical when it was registered. A link on the way to it now would move the project.
-    pub(super) fn open_root(&self) -> Result<Dir> {
-        open_without_links(&self.root).map_err(|error| {
-            Code::ProviderUnavailable.because(format!(
-                "The root of {} is gone, unreadable or now a link ({error}). The owner can restore it, or register its new place.",
-                self.permit.project().id
-            ))
-        })
     }
 }
