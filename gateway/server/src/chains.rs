@@ -10,7 +10,6 @@ mod cross;
 mod diff;
 mod fan_out;
 mod graph;
-mod logins;
 mod manage;
 mod node;
 mod report;

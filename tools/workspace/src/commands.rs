@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 use superagent_core::{Call, Code, Entry, Result, ToolError, text};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-pub use self::exec::exec;
 pub use self::job::Lease;
 use self::job::{Job, Order, Progress, Stop};
 use self::start::Start;

@@ -20,7 +20,7 @@ use superagent_host::Sandbox;
 pub use self::edit::exact::write_exactly;
 pub use self::files::run_if_pdf_reader;
 
-pub use self::commands::{Commands, Lease, exec};
+pub use self::commands::{Commands, Lease};
 
 /// What the tools share on this machine.
 pub struct Workspaces {

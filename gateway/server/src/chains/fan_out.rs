@@ -12,7 +12,6 @@ use superagent_host::ssh::Link;
 use superagent_store::ChainNode;
 
 use super::Bound;
-use super::logins::Logins;
 use super::report::{self, Outcome, State};
 use super::step::Step;
 use crate::Gateway;
@@ -31,7 +30,6 @@ pub(super) async fn commands(
     let (nodes, patience) = (&bound.nodes, call.patience());
     let mut outcomes: Vec<_> = nodes.iter().map(|_| Outcome::new(State::NotStarted, "")).collect();
     let mut waiting: Vec<_> = (0..nodes.len()).collect();
-    let logins = &Logins::of(call);
     let mut running = FuturesUnordered::new();
     loop {
         let has_time = Instant::now() < patience.deadline && !patience.cancelled.is_cancelled();
@@ -43,20 +41,7 @@ pub(super) async fn commands(
                 outcomes[position] = Outcome::new(State::Skipped, format!("{} did not succeed.", failed.id));
             } else if unmet.is_empty() && has_time && running.len() < AT_ONCE {
                 let step = step(node);
-                running.push(async move {
-                    let connected = logins.connect(node).await;
-                    if connected.is_err() {
-                        bound.record(gateway, call, node, "connect", &connected).await;
-                    }
-                    (
-                        position,
-                        async {
-                            connected?;
-                            step.run(gateway, call).await
-                        }
-                        .await,
-                    )
-                });
+                running.push(async move { (position, step.run(gateway, call).await) });
             } else {
                 waiting.push(position);
             }
@@ -68,9 +53,7 @@ pub(super) async fn commands(
 }
 
 pub(super) async fn health(gateway: &Gateway, call: &Call, bound: &Bound, timeout_ms: Option<u64>) -> Output {
-    let logins = &Logins::of(call);
     let checks = bound.nodes.iter().map(|node| async move {
-        let _turn = logins.turn(node).await;
         Step::on("check_project_health", json!({ "timeoutMs": timeout_ms }), bound, node).run(gateway, call).await
     });
     report::all(bound, &join_all(checks).await.into_iter().map(Outcome::of_health).collect::<Vec<_>>())
@@ -96,12 +79,10 @@ async fn on_links<F: Future<Output = Result<&'static str>>>(
     what: &str,
     work: impl Fn(Arc<Link>) -> F,
 ) -> Result<Output> {
-    let logins = &Logins::of(call);
     let attempts = bound.nodes.iter().zip(call.permits()).map(|(node, permit)| {
         let attempt = permit.project().ssh().map(|target| work(Link::to(&target)));
         async move {
             let Some(attempt) = attempt else { return Outcome::new(State::Ok, "It is local, and has no connection.") };
-            let _turn = logins.turn(node).await;
             let result = attempt.await;
             bound.record(gateway, call, node, what, &result).await;
             result.map_or_else(|error| Outcome::of_error(&error), |done| Outcome::new(State::Ok, done))

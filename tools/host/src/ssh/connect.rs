@@ -7,6 +7,7 @@ mod login;
 mod route;
 mod survey;
 mod text;
+mod turns;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -73,6 +74,7 @@ pub fn way_to(target: &SshTarget) -> Result<String, Failure> {
 }
 
 pub async fn connect_within(target: &SshTarget, unknown: UnknownKey, limit: Duration) -> Result<Connection, Failure> {
+    let _turn = turns::take(target).await;
     let deadline = Deadline { started: Instant::now(), limit };
     let mut handles: Vec<Handle<HostCheck>> = Vec::new();
     for (hop, record) in deadline.bound(Stage::Settings, &target.host, plan(target.clone())).await? {

@@ -12,7 +12,7 @@ use crate::Workspaces;
 
 const USUAL_LIMIT: Duration = Duration::from_mins(30);
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct ExecCommand {
     /// A bash command line.
@@ -33,18 +33,6 @@ pub(super) struct ExecCommand {
     #[serde(default)]
     offset_bytes: u64,
     max_bytes: Option<usize>,
-}
-
-/// Does the work of `exec_command` in the project of the call's first permit.
-pub async fn exec(
-    workspaces: &Workspaces,
-    call: &Call,
-    command: &str,
-    timeout_ms: Option<u64>,
-    wait_ms: Option<u64>,
-) -> Result<Output> {
-    let command = Some(command.to_owned());
-    ExecCommand { command, timeout_ms, wait_ms, ..ExecCommand::default() }.run(workspaces, call).await
 }
 
 impl ExecCommand {
