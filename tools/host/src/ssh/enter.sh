@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2016,SC2086
+# shellcheck shell=sh disable=SC2016,SC2086,SC2015
 # Turns a fresh shell into one for file work. The arguments are the root and the allowed folders.
 export M LC_ALL=C
 unset CDPATH

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2046
+# shellcheck shell=sh disable=SC2046,SC2015,SC2086
 # What a shell for file work can do. Paths are absolute. The argument is the root, where the shell stays.
 root=$1
 

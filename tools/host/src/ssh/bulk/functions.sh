@@ -1,5 +1,5 @@
 # The remote end of a transfer, on top of library.sh. A folder is canonical, and a name starts with `./`.
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2015
 
 plain() { enter "$1" && [ -f "$2" ] && [ ! -h "$2" ] && [ -r "$2" ]; }
 vacant() { enter "$1" && [ ! -e "$2" ] && [ ! -h "$2" ]; }
