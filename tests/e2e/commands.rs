@@ -233,3 +233,13 @@ fn over_http_a_cancellation_ends_the_command_of_its_own_connection_only() {
     });
     eventually(|| (sleepers.count() == 0).then_some(()));
 }
+
+#[test]
+fn a_command_gets_none_of_the_descriptors_that_the_gateway_was_started_with() {
+    let home = Home::on(PLACE);
+    drop(home.stdio(""));
+    home.write(home.path.join("decoy"), "outside");
+    let script = r#""$0" exec --project demo -- 'cat <&7; echo ran' 7<"$HOME/decoy""#;
+    let output = home.program("sh").args(["-c", script]).arg(home.command("").get_program()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "ran\n");
+}

@@ -83,7 +83,8 @@ fn rg_and_grep_find_what_a_local_search_finds() {
         home.write("src/b.rs", format!("{}fn far() {{}}\nfn last(a.b)", "x".repeat(5000)));
         home.write("src/key", format!("-----BEGIN PRIVATE KEY-----\n{}\nfn \n", "A".repeat(64)));
         home.write(".env", "fn secret\n");
-        home.write("blob", "fn \0");
+        home.write("blob", format!("fn a()\n{}\0", "a\n".repeat(5000)));
+        home.write("mac", "a\rpin\rb\nlast pin");
         home.write("big.txt", "filler 7\n".repeat(200_000) + "filler 8\n");
         let (_server, client) = home.serve_open();
         let queries = [
@@ -92,6 +93,10 @@ fn rg_and_grep_find_what_a_local_search_finds() {
             json!({ "query": "été", "caseSensitive": true }),
             json!({ "query": "(a.b)", "isRegex": false }),
             json!({ "query": r"\w [89]" }),
+            json!({ "query": r"\{\r" }),
+            json!({ "query": r"^pin|\<last\>" }),
+            json!({ "query": "[^a-z0-9 ]", "include": "mac" }),
+            json!({ "query": r"(|x)pin\z" }),
             json!({ "query": "fn|let", "offset": 1, "limit": 2, "include": "*.rs" }),
         ];
         answers.push(queries.map(|query| client.call("grep_search", query).text()));
@@ -258,4 +263,42 @@ fn a_root_that_was_replaced_is_followed_unless_by_a_link() {
     fs::remove_dir_all(&home.demo).unwrap();
     symlink(&old, &home.demo).unwrap();
     assert_eq!(read(&client, "README.md").code(), "provider_unavailable");
+}
+
+#[test]
+fn a_large_folder_is_moved_deleted_and_brought_back_in_few_requests() {
+    let bin = tempfile::tempdir().unwrap();
+    let home = with_path(bin.path(), ":/usr/bin:/bin");
+    (0..450).for_each(|number| home.write(format!("many/{number}"), number.to_string()));
+    // One entry by itself is always looked at with `stat`.
+    program(bin.path(), "stat", "echo >>$HOME/looks; exec /usr/bin/stat \"$@\"");
+    let (_server, client) = home.serve_open();
+    client.call("move_file", json!({ "source": "many", "destination": "moved" })).text();
+    client.call("delete_files", json!({ "files": ["moved"], "recursive": true })).text();
+    assert!(!home.demo.join("moved").exists());
+    client.call("checkpoints", json!({ "action": "restore" })).text();
+    assert!((0..450).all(|number| home.read(format!("moved/{number}")) == number.to_string()));
+    assert!(fs::read(bin.path().join("looks")).unwrap().len() < 30);
+}
+
+#[test]
+fn a_command_runs_though_an_allowed_folder_is_gone() {
+    let home = Home::new();
+    let logs = home.path.join("logs");
+    fs::create_dir(&logs).unwrap();
+    let url = home.sshd().url(&home.demo);
+    home.ok(&format!("mcp project add api '{url}&allow={}' --accept-host-key", logs.display()));
+    fs::remove_dir(logs).unwrap();
+    assert_eq!(home.text("exec --project api -- cat README.md"), "# Demo\n");
+}
+
+#[test]
+fn a_host_key_found_revoked_ends_the_kept_connection() {
+    let home = Home::on(Place::Ssh);
+    let (_server, client) = home.serve_open();
+    read(&client, "README.md").text();
+    let key = fs::read_to_string(home.sshd().folder.join("host_key.pub")).unwrap();
+    fs::write(home.path.join(".ssh/known_hosts"), format!("@revoked * {key}")).unwrap();
+    assert_eq!(client.call("check_project_health", json!({})).record()["status"], "unavailable");
+    assert_contains!(read(&client, "README.md").expect("provider_unavailable"), "revoked");
 }

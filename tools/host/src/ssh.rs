@@ -3,6 +3,7 @@
 //! SFTP is not used: it follows every link, takes three round trips for a read, and is broken by a
 //! shell profile that prints.
 
+mod batch;
 mod bulk;
 pub mod connect;
 mod files;
@@ -12,6 +13,7 @@ mod link;
 mod script;
 mod session;
 mod shell;
+mod sieve;
 mod spawn;
 mod tree;
 mod view;

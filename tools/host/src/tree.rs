@@ -1,5 +1,6 @@
 //! A project's entries one by one: what a journal of changes is made of.
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -23,6 +24,22 @@ pub trait Tree: Send + Sync {
 
     /// What is at `path`. Refuses what may not be changed.
     fn inspect(&self, path: &Path, until: Option<Instant>) -> Result<Option<Node>>;
+
+    /// Says that `paths` are about to be inspected with a time limit, and perhaps read. Where each look
+    /// is a round trip, they can be made at once.
+    fn look_ahead(&self, _paths: &[&Path]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where each change is a round trip, makes the first of `changes` at once, and says how many. The
+    /// next is left to the other methods, which tell what is wrong with it.
+    fn hurry(&self, _changes: &[Change], _scratch: &str) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn is_remote(&self) -> bool {
+        false
+    }
 
     /// Refuses unless `node` may be put at `path`.
     fn judge(&self, path: &Path, node: &Node) -> Result<()>;
@@ -58,6 +75,22 @@ pub trait Tree: Send + Sync {
     /// Lists what Git tracks or doesn't ignore. `keep` is given the hash and content of each file
     /// that has changed since `known`.
     fn survey(&self, known: &Survey, scope: SurveyScope, keep: &mut Keep<'_>) -> Result<Survey>;
+}
+
+/// To be made only if `path` still holds what is `expected`.
+pub struct Change<'a> {
+    pub path: &'a Path,
+    pub expected: Option<&'a Node>,
+    pub act: Act<'a>,
+}
+
+pub enum Act<'a> {
+    Write { content: Cow<'a, [u8]>, mode: u32 },
+    Link(&'a Path),
+    Folder { mode: u32 },
+    Remove,
+    RemoveFolder,
+    RenameTo(&'a Path),
 }
 
 pub type Keep<'a> = dyn FnMut(&str, &[u8]) -> Result<()> + 'a;

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use superagent_core::{Call, Entry, Millis, Result};
+use superagent_core::{Call, Code, Entry, Millis, Result};
 use superagent_host::blocking;
 use superagent_host::tree::Survey;
 
@@ -133,14 +133,17 @@ impl Turn {
 
     /// Carries out all of `plan` or none of it, as a checkpoint that takes back those in `undoes`.
     pub(crate) async fn commit(self, checkpoint: Checkpoint, plan: Plan, undoes: Vec<String>) -> Result<Vec<Step>> {
-        let history = self.history.clone();
-        self.with(move |store| {
+        let (history, reply_by, id) = (self.history.clone(), plan.reply_by, checkpoint.id.clone());
+        let work = self.with(move |store| {
             if !plan.steps.is_empty() {
                 history.cut(store, &*plan.tree)?;
             }
             journal::commit(store, &checkpoint, &plan, &undoes).map(|()| plan.steps)
-        })
-        .await
+        });
+        tokio::time::timeout_at(reply_by.into(), work).await.map_err(|_| {
+let message = format!("The change takes longer than a call may, and goes on as {id}. Don't repeat it: superagent_checkpoints lists it once it is done.");
+Code::Timeout.because(message).with("checkpointId", id)
+})?
     }
 }
 

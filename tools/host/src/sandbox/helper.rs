@@ -22,6 +22,8 @@ pub(super) const FLAG: &str = "--sandbox-helper";
 
 /// The binary calls this first, while it has one thread. `Some` if this process was a helper.
 pub fn run_if_asked() -> Option<ExitCode> {
+    // What our own parent left open would be a way out of the sandbox, and is no other child's business.
+    close_fds::set_fds_cloexec(3, &[]);
     let mut arguments = std::env::args_os().skip(1);
     arguments.next().filter(|first| first == FLAG)?;
     let run = |role: &str| {

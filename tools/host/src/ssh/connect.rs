@@ -79,17 +79,23 @@ pub async fn connect_within(target: &SshTarget, unknown: UnknownKey, limit: Dura
     let mut handles: Vec<Handle<HostCheck>> = Vec::new();
     for (hop, record) in deadline.bound(Stage::Settings, &target.host, plan(target.clone())).await? {
         let (check, name) = (HostCheck { record, unknown }, hop.to_string());
-        let mut handle = match handles.last() {
+        let greeted = match handles.last() {
             None => {
                 let addresses = deadline.bound(Stage::Dns, &hop.host, resolve(&hop)).await?;
                 let greeted = async { greet(dial(&hop, addresses).await?, check).await };
-                deadline.bound(Stage::Tcp, &name, greeted).await?
+                deadline.bound(Stage::Tcp, &name, greeted).await
             }
             Some(jump) => {
                 let greeted = async { greet(forward(jump, &hop).await?, check).await };
-                deadline.bound(Stage::Tcp, &name, greeted).await?
+                deadline.bound(Stage::Tcp, &name, greeted).await
             }
         };
+        // A key that is no longer trusted must not go on vouching for the kept connection.
+        let mut handle = greeted.inspect_err(|failure| {
+            if failure.stage == Stage::HostKey {
+                super::Link::to(target).disconnect();
+            }
+        })?;
         deadline.bound(Stage::Login, &name, login::log_in(&mut handle, &hop)).await?;
         handles.push(handle);
     }

@@ -1,7 +1,7 @@
 //! Searching on the host, with `rg` or else `grep`.
 //!
 //! Which files are searched is decided here, and each line that comes back is matched here again. So
-//! the results are those of a local search, and `grep` needs no more than to find the pattern's literals.
+//! the results are those of a local search.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -11,14 +11,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
-use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
-use regex_syntax::hir::literal::{ExtractKind, Extractor};
+use grep_searcher::{Searcher, sinks};
 use superagent_core::boundary::{Access, HEAD_BYTES};
 use superagent_core::{Code, Result, text};
 
 use super::view::{command_lines, content_of, cut_short};
-use super::{Part, Remote, Script};
+use super::{Part, Remote, Script, sieve};
 use crate::confined::{Walk, around_match, compile};
 use crate::{Grep, Hit, Host, Kind, Page, io_error};
 
@@ -27,6 +26,8 @@ const FILES_AT_ONCE: usize = 100;
 /// Of one file's matching lines: at first, and if that was not enough.
 const USUAL_BYTES: usize = 512 << 10;
 const MOST_BYTES: usize = 48 << 20;
+/// As far as a local search looks for a NUL before it reports any match.
+const SNIFFED_BYTES: usize = 64 << 10;
 const MAX_GAPS: usize = 10;
 
 struct Search<'r> {
@@ -65,7 +66,7 @@ impl Remote {
             self.open(&query.under, Access::Read).await?;
         }
         let has_rg = self.link.facts(&self.patience).await?.has_rg;
-        let program = if has_rg { ripgrep(&query) } else { grep(&query) };
+        let program = sieve::program(&query, has_rg);
         let mut search =
             Search { remote: self, program, matcher, wanted: query.window.wanted(), hits: Vec::new(), gaps };
         match search.through(files).await {
@@ -76,30 +77,6 @@ impl Remote {
         }
         Ok(Page { gaps: search.gaps, ..query.window.cut(search.hits) })
     }
-}
-
-fn ripgrep(query: &Grep) -> Script {
-    let flags = [(!query.is_regex).then_some("-F"), (!query.case_sensitive).then_some("-i")];
-    let program = Script::new(&format!("rg --no-config -a --crlf -m {}", query.window.wanted()));
-    program.words(flags.into_iter().flatten()).text(" -e").word(query.pattern.replace('\0', r"\x00"))
-}
-
-fn grep(query: &Grep) -> Script {
-    let literals = literals(query).unwrap_or_else(|| vec![Vec::new()]);
-    literals
-        .iter()
-        .fold(Script::new("grep -a -F"), |script, literal| script.text(" -e").word(OsStr::from_bytes(literal)))
-}
-
-/// Strings of which every match has one, if there are such.
-fn literals(query: &Grep) -> Option<Vec<Vec<u8>>> {
-    let pattern = if query.is_regex { query.pattern.clone() } else { regex_syntax::escape(&query.pattern) };
-    let mut parser = regex_syntax::ParserBuilder::new();
-    let syntax = parser.utf8(false).case_insensitive(!query.case_sensitive).build().parse(&pattern).ok()?;
-    let ends = [ExtractKind::Prefix, ExtractKind::Suffix].map(|end| Extractor::new().kind(end).extract(&syntax));
-    let longest = ends.iter().max_by_key(|found| found.min_literal_len())?;
-    let literals: Vec<_> = longest.literals()?.iter().map(|literal| literal.as_bytes().to_vec()).collect();
-    (!literals.is_empty() && literals.iter().all(|it| it.find_byteset(b"\0\n").is_none())).then_some(literals)
 }
 
 impl Search<'_> {
@@ -157,7 +134,7 @@ impl Search<'_> {
     /// For each file: its head, its matching lines, and what the program complained of.
     async fn lines_of(&self, files: &[&Path], most_bytes: usize) -> Result<Vec<Part>> {
         let each = format!(
-            r#"; do heads {HEAD_BYTES} "$file"
+            r#"; do heads {SNIFFED_BYTES} "$file"
             trouble=; [ $k != f ] || {{ trouble=$({{ look -n <"$f" 2>&4 | head -c {most_bytes} >&3; }} 4>&1); }} 3>&1
             m; printf %.200s "$trouble"; m; done"#
         );
@@ -174,7 +151,7 @@ impl Search<'_> {
             }
         };
         let is_binary = head.contains(&0) && !matches!(head[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-        if is_binary || self.remote.permit.boundary().judge_head(file, &head).is_err() {
+        if is_binary || self.remote.permit.boundary().judge_head(file, &head[..head.len().min(HEAD_BYTES)]).is_err() {
             return Ok(());
         }
         let mut hits = self.hits_in(file, &lines.bytes);
@@ -196,10 +173,15 @@ impl Search<'_> {
     /// From lines as `NUMBER:TEXT`. A last one that was cut is left out.
     fn hits_in(&self, file: &Path, printed: &[u8]) -> Vec<Hit> {
         let rows = printed.lines_with_terminator().take_while(|row| row.ends_with(b"\n") && !row.contains(&0));
+        let mut searcher = Searcher::new();
         let hits = rows.filter_map(|row| {
             let (number, line) = row.split_once_str(":")?;
             let line = line.strip_prefix("\u{feff}".as_bytes()).filter(|_| number == b"1").unwrap_or(line);
-            self.matcher.is_match(&line[..line.len() - 1]).ok().filter(|is_match| *is_match)?;
+            let mut is_match = false;
+            searcher
+                .search_slice(&self.matcher, line, sinks::Bytes(|_, _| Ok(std::mem::replace(&mut is_match, true))))
+                .ok()?;
+            is_match.then_some(())?;
             let (line, text) = (number.to_str().ok()?.parse().ok()?, around_match(&self.matcher, line));
             Some(Hit { path: file.to_owned(), line, text })
         });

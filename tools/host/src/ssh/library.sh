@@ -23,6 +23,8 @@ else
   checksum() { sha256; }
 fi
 
+has_checksum() { case $(checksum <"$f") in "$1"*) ;; *) false ;; esac; }
+
 # Sets k: link, directory, file, special, nothing, or x where we may not look.
 kind() {
   if [ -h "$1" ]; then k=l

@@ -1,5 +1,6 @@
 //! Looking at and changing single entries on a host, each from inside its folder.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bstr::ByteSlice;
+use parking_lot::Mutex;
 use superagent_core::boundary::{Access, Boundary, HEAD_BYTES};
 use superagent_core::gate::Patience;
 use superagent_core::{Result, limits, text};
@@ -15,20 +17,31 @@ use tokio::runtime::Handle;
 
 use super::session::{Session, Stream};
 use super::view::{View, content_of, cut_short, kind_of, status_of};
-use super::{Link, Part, Piece, Script, outcome_unknown, within};
+use super::{Link, Part, Piece, Script, batch, outcome_unknown, within};
 use crate::confined::survey::Ground;
 use crate::confined::{Folder, MODE_BITS, Rules};
-use crate::tree::{Keep, MAX_FILE_BYTES, Node, SURVEYED_FILE_BYTES, Survey, SurveyScope, Tree};
+use crate::tree::{Act, Change, Keep, MAX_FILE_BYTES, Node, SURVEYED_FILE_BYTES, Survey, SurveyScope, Tree};
 use crate::{Kind, io_error};
 
 /// Up to this size, content goes inside the script, which saves round trips and the shell.
 const INLINE_BYTES: usize = 512 << 10;
+const FILES_AHEAD: usize = 500;
+const BYTES_AHEAD: u64 = 64 << 10;
 
 pub(super) struct RemoteTree {
     link: Arc<Link>,
     runtime: Handle,
     rules: Rules,
     umask: u32,
+    ahead: Mutex<Ahead>,
+}
+
+/// What was fetched before it was asked for. Each answer is given once.
+#[derive(Default)]
+struct Ahead {
+    nodes: HashMap<PathBuf, Option<Node>>,
+    contents: HashMap<PathBuf, Vec<u8>>,
+    bytes: usize,
 }
 
 /// A tree outlives its call, and a change that has begun is not given up with it.
@@ -48,7 +61,13 @@ fn verdict(path: &Path, part: Option<Part>) -> Result<()> {
 
 impl RemoteTree {
     pub fn new(link: &Arc<Link>, boundary: Boundary, umask: u32) -> Self {
-        Self { link: Arc::clone(link), runtime: Handle::current(), rules: Rules(Some(boundary)), umask }
+        Self {
+            link: Arc::clone(link),
+            runtime: Handle::current(),
+            rules: Rules(Some(boundary)),
+            umask,
+            ahead: Mutex::default(),
+        }
     }
 
     fn absolute(&self, path: &Path) -> Result<PathBuf> {
@@ -71,6 +90,19 @@ impl RemoteTree {
     fn change(&self, path: &Path, script: &Script) -> Result<()> {
         let script = Script::new("( ").then(script).text("\n) 2>&1; m $?");
         verdict(path, self.runtime.block_on(self.link.change(&script, &patience()))?.pop())
+    }
+
+    fn judge_act(&self, path: &Path, act: &Act) -> Result<()> {
+        match act {
+            Act::Folder { .. } | Act::RemoveFolder => self.rules.folder(path),
+            Act::RenameTo(to) => self.rules.path(path, Access::Write).and(self.rules.path(to, Access::Write)),
+            _ => self.rules.path(path, Access::Write),
+        }
+    }
+
+    fn act(&self, path: &Path, act: &Act, scratch: &str) -> Result<()> {
+        self.judge_act(path, act)?;
+        self.change(path, &self.beside(path)?.text(" && ").then(&batch::acting(act, scratch, |it| self.absolute(it))?))
     }
 
     fn view(&self) -> View {
@@ -113,8 +145,11 @@ impl Tree for RemoteTree {
         0o777 & !self.umask
     }
 
-    fn inspect(&self, path: &Path, _: Option<Instant>) -> Result<Option<Node>> {
+    fn inspect(&self, path: &Path, until: Option<Instant>) -> Result<Option<Node>> {
         self.rules.folder(path)?;
+        if let Some(node) = self.ahead.lock().nodes.remove(path).filter(|_| until.is_some()) {
+            return Ok(node);
+        }
         let look = format!(
             r#" && status "$f"; m $k
             case $k in l) readlink -n "$f" ;; f) head -c {HEAD_BYTES} "$f" ;; esac; m
@@ -166,6 +201,9 @@ impl Tree for RemoteTree {
 
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
         self.rules.path(path, Access::Read)?;
+        if let Some(content) = self.ahead.lock().contents.remove(path) {
+            return Ok(content);
+        }
         let [file] = self.ask(&Script::new(&format!("heads {}", MAX_FILE_BYTES + 1)).word(self.absolute(path)?))?;
         let content = content_of(file).map_err(|error| io_error(path, &error))?;
         if content.len() > MAX_FILE_BYTES {
@@ -175,25 +213,20 @@ impl Tree for RemoteTree {
     }
 
     fn write(&self, path: &Path, content: &[u8], mode: u32, scratch: &str) -> Result<()> {
-        self.rules.path(path, Access::Write)?;
-        let beside = self.beside(path)?.text(" &&");
-        let put = Script::new(" put").words([&format!("{mode:o}"), scratch, &content.len().to_string()]);
         if content.len() <= INLINE_BYTES {
-            self.change(path, &beside.printing(content).text(" |").then(&put))
-        } else {
-            self.runtime.block_on(self.upload(path, &beside.then(&put), content))
+            return self.act(path, &Act::Write { content: content.into(), mode }, scratch);
         }
+        self.rules.path(path, Access::Write)?;
+        let put = self.beside(path)?.text(" &&").then(&batch::put(content, mode, scratch));
+        self.runtime.block_on(self.upload(path, &put, content))
     }
 
     fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
-        self.rules.path(path, Access::Write)?;
-        self.change(path, &self.beside(path)?.text(" && [ $k = n ] && ln -s --").word(target).text(r#" "$f""#))
+        self.act(path, &Act::Link(target), "")
     }
 
     fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
-        self.rules.folder(path)?;
-        // Its files are yet to be written.
-        self.change(path, &self.beside(path)?.text(&format!(r#" && mkdir -m {:o} "$f""#, mode | 0o700)))
+        self.act(path, &Act::Folder { mode }, "")
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
@@ -202,15 +235,53 @@ impl Tree for RemoteTree {
     }
 
     fn remove_folder(&self, path: &Path) -> Result<()> {
-        self.rules.folder(path)?;
-        self.change(path, &self.beside(path)?.text(r#" && { rmdir "$f" || [ -n "$(ls -A "$f")" ]; }"#))
+        self.act(path, &Act::RemoveFolder, "")
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        self.rules.path(from, Access::Write)?;
-        self.rules.path(to, Access::Write)?;
-        let target = self.beside(to)?.text(" && [ $k = n ] && ");
-        self.change(to, &target.then(&self.beside(from)?).text(r#" && mv -f "$f""#).word(self.absolute(to)?))
+        self.judge_act(from, &Act::RenameTo(to))?;
+        let mv = batch::acting(&Act::RenameTo(to), "", |path| self.absolute(path))?;
+        self.change(to, &self.beside(to)?.text(" && [ $k = n ] && ").then(&self.beside(from)?).text(" && ").then(&mv))
+    }
+
+    fn is_remote(&self) -> bool {
+        true
+    }
+
+    fn look_ahead(&self, paths: &[&Path]) -> Result<()> {
+        for paths in paths.chunks(FILES_AHEAD) {
+            let paths: Vec<_> = paths.iter().filter(|path| self.rules.path(path, Access::Write).is_ok()).collect();
+            let (view, places) =
+                (self.view(), paths.iter().map(|path| self.absolute(path)).collect::<Result<Vec<_>>>()?);
+            let look = |place: &PathBuf| (view.head(place, BYTES_AHEAD + 1), view.status(place));
+            let found = view.settle(|| places.iter().map(look).collect::<Vec<_>>())?;
+            let mut ahead = self.ahead.lock();
+            for (path, found) in paths.into_iter().zip(found) {
+                let node = match found {
+                    (Err(error), Err(_)) if error.kind() == ErrorKind::NotFound => None,
+                    (Ok(content), Ok(status))
+                        if content.len() as u64 <= BYTES_AHEAD && self.rules.content(path, &content).is_ok() =>
+                    {
+                        let node = Node::file(&content, status.mode & MODE_BITS);
+                        ahead.bytes += content.len();
+                        if ahead.bytes <= MAX_FILE_BYTES {
+                            ahead.contents.insert(path.into(), content);
+                        }
+                        Some(node)
+                    }
+                    _ => continue,
+                };
+                ahead.nodes.insert(path.into(), node);
+            }
+        }
+        Ok(())
+    }
+
+    fn hurry(&self, changes: &[Change], scratch: &str) -> Result<usize> {
+        *self.ahead.lock() = Ahead::default();
+        let allowed = changes.iter().take_while(|change| self.judge_act(change.path, &change.act).is_ok()).count();
+        let script = batch::script(&changes[..allowed], scratch, |path| self.absolute(path))?;
+        Ok(self.runtime.block_on(self.link.change(&script, &patience()))?.len().min(allowed))
     }
 
     fn is_in_repository(&self) -> Result<bool> {

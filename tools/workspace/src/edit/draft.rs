@@ -169,6 +169,7 @@ impl Draft {
         let mut plan = Plan::new(&*self.host, call).await?;
         let (changes, rearrangements) = (self.changes.clone(), self.rearrangements.clone());
         blocking(move || {
+            plan.look_ahead(changes.iter().map(|change| &*change.path))?;
             for Change { path, before, after, .. } in &changes {
                 let drafted = before.as_deref().map(|content| Node::file(content, 0));
                 if plan.at(path)?.as_ref().map(Node::hash) != drafted.as_ref().map(Node::hash) {

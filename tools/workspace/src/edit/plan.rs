@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use superagent_core::{Call, Code, Result, ToolError};
+use superagent_core::{Call, Code, Result, ToolError, limits};
 use superagent_host::Host;
 use superagent_host::tree::{MAX_FILE_BYTES, Node, Tree};
 
@@ -14,6 +14,7 @@ use super::step::{Step, quoted, same};
 
 const MAX_STEPS: usize = 250_000;
 const MAX_KEPT_BYTES: u64 = 512 << 20;
+const LOOKS_AT_ONCE: usize = 500;
 const MAX_DEPTH: usize = 128;
 
 pub(crate) struct Plan {
@@ -26,6 +27,8 @@ pub(crate) struct Plan {
     kept: HashSet<String>,
     kept_bytes: u64,
     deadline: Instant,
+    /// When its call has to reply.
+    pub reply_by: Instant,
 }
 
 enum Source {
@@ -36,8 +39,8 @@ enum Source {
 impl Plan {
     pub async fn new(host: &dyn Host, call: &Call) -> Result<Self> {
         let (tree, deadline) = (host.tree().await?, call.patience().deadline);
-        // On another host, an entry takes one round trip to plan and three more to change.
-        let for_changing = host.remote().map(|_| deadline.saturating_duration_since(Instant::now()) * 3 / 4);
+        // On another host, changing an entry takes longer than looking at it.
+        let for_changing = host.remote().map(|_| deadline.saturating_duration_since(Instant::now()) / 2);
         Ok(Self {
             tree,
             steps: Vec::new(),
@@ -45,17 +48,29 @@ impl Plan {
             sources: HashMap::new(),
             kept: HashSet::new(),
             kept_bytes: 0,
+            reply_by: deadline + limits::REPLY_MARGIN / 2,
             deadline: deadline - for_changing.unwrap_or_default(),
         })
+    }
+
+    fn check_time(&self) -> Result<()> {
+        if Instant::now() < self.deadline {
+            return Ok(());
+        }
+        Err(Code::Timeout.because("There are too many files for one call. Take a part at a time, or use a command."))
+    }
+
+    /// Says that `paths` are about to be looked at.
+    pub fn look_ahead<'p>(&self, paths: impl IntoIterator<Item = &'p Path>) -> Result<()> {
+        let unseen: Vec<_> = paths.into_iter().filter(|path| !self.state.contains_key(*path)).collect();
+        unseen.chunks(LOOKS_AT_ONCE).try_for_each(|paths| self.check_time().and_then(|()| self.tree.look_ahead(paths)))
     }
 
     pub fn at(&mut self, path: &Path) -> Result<Option<Node>> {
         if let Some(node) = self.state.get(path) {
             return Ok(node.clone());
         }
-        if Instant::now() >= self.deadline {
-            return Err(Code::Timeout.because("There are too many files for one call. Take a part at a time."));
-        }
+        self.check_time()?;
         let node = self.tree.inspect(path, Some(self.deadline))?;
         if let Some(hash) = node.as_ref().and_then(Node::hash) {
             self.sources.entry(hash.to_owned()).or_insert_with(|| Source::File(path.to_owned()));
@@ -126,9 +141,11 @@ impl Plan {
     /// Moves `from` with all that is in it, entry by entry, so that each is judged at both ends.
     pub fn carry_all(&mut self, from: &Path, to: &Path) -> Result<()> {
         let contents = self.contents(from)?;
-        for (path, node) in &contents {
-            let target: PathBuf = to.iter().chain(path.iter().skip(from.iter().count())).collect();
-            if node.is_folder() { self.set(&target, Some(node.clone()))? } else { self.carry(path, &target)? }
+        let moved = |path: &Path| to.iter().chain(path.iter().skip(from.iter().count())).collect::<PathBuf>();
+        let targets: Vec<_> = contents.iter().map(|(path, _)| moved(path)).collect();
+        self.look_ahead(targets.iter().map(PathBuf::as_path))?;
+        for ((path, node), target) in contents.iter().zip(&targets) {
+            if node.is_folder() { self.set(target, Some(node.clone()))? } else { self.carry(path, target)? }
         }
         contents.iter().rev().try_for_each(|(path, _)| self.set(path, None))
     }
@@ -147,7 +164,9 @@ impl Plan {
             })?;
             let Some(node) = node else { continue };
             if node.is_folder() {
-                pending.extend(self.tree.names(&path)?.into_iter().rev().map(|name| path.join(name)));
+                let inside: Vec<_> = self.tree.names(&path)?.into_iter().rev().map(|name| path.join(name)).collect();
+                self.look_ahead(inside.iter().map(PathBuf::as_path))?;
+                pending.extend(inside);
             }
             if found.len() + pending.len() > MAX_STEPS || path.iter().count() > MAX_DEPTH {
                 return Err(too_large());

@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use superagent_core::{Code, Result};
-use superagent_host::tree::{Node, Tree};
+use superagent_host::tree::{Act, Change, Node, Tree};
 
 use super::Checkpoint;
 use super::store::{Store, Survives};
 use crate::edit::plan::{Plan, raced};
 use crate::edit::step::{Step, quoted, same};
+
+const BATCH_STEPS: usize = 200;
+const BATCH_BYTES: u64 = 512 << 10;
 
 pub(super) fn commit(store: &Store, checkpoint: &Checkpoint, plan: &Plan, undoes: &[String]) -> Result<()> {
     if plan.steps.is_empty() && undoes.is_empty() {
@@ -26,10 +29,7 @@ pub(super) fn commit(store: &Store, checkpoint: &Checkpoint, plan: &Plan, undoes
     })?;
     let writer = Writer::new(store, &*plan.tree, checkpoint);
     let mut begun = 0;
-    let outcome = plan.steps.iter().try_for_each(|step| {
-        begun += 1;
-        writer.advance(step)
-    });
+    let outcome = writer.advance_all(&plan.steps, &mut begun);
     let Err(error) =
         outcome.and_then(|()| store.atomically(Survives::PowerLoss, || store.finish(&checkpoint.id, undoes)))
     else {
@@ -41,8 +41,6 @@ pub(super) fn commit(store: &Store, checkpoint: &Checkpoint, plan: &Plan, undoes
         let advice = format!("The checkpoint {} takes back whatever was made.", checkpoint.id);
         return Err(error.code.because(format!("{} {advice}", error.message)).with("checkpointId", &*checkpoint.id));
     }
-    // A step that did not reach its host left nothing to take back.
-    begun -= usize::from(error.code == Code::ProviderUnavailable);
     let result = if conclude(store, checkpoint, writer.roll_back(&plan.steps[..begun]))? {
         "Nothing was written.".to_owned()
     } else {
@@ -79,6 +77,46 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn new(store: &'a Store, tree: &'a dyn Tree, checkpoint: &Checkpoint) -> Self {
         Self { store, tree, scratch: format!(".superagent-{}.tmp", checkpoint.id) }
+    }
+
+    /// Counts in `begun` the steps that may have left something to take back.
+    fn advance_all(&self, steps: &[Step], begun: &mut usize) -> Result<()> {
+        while let rest @ [step, ..] = &steps[*begun..] {
+            let hurried =
+                if self.tree.is_remote() { self.tree.hurry(&self.changes(rest)?, &self.scratch)? } else { 0 };
+            if hurried == 0 {
+                let outcome = self.advance(step);
+                *begun += usize::from(!outcome.as_ref().is_err_and(|error| error.code == Code::ProviderUnavailable));
+                outcome?;
+            }
+            *begun += hurried;
+        }
+        Ok(())
+    }
+
+    /// The first of `steps`, as many as are worth holding at once.
+    fn changes<'s>(&self, steps: &'s [Step]) -> Result<Vec<Change<'s>>> {
+        let (mut changes, mut bytes) = (Vec::new(), 0);
+        for step in steps.iter().take(BATCH_STEPS) {
+            changes.push(match step {
+                Step::Move { from, to, node } => Change { path: from, expected: Some(node), act: Act::RenameTo(to) },
+                Step::Set { path, before, after } => {
+                    let act = match after {
+                        Some(Node::File { size, .. }) if bytes + size > BATCH_BYTES => break,
+                        Some(Node::File { hash, mode, size }) => {
+                            bytes += size;
+                            Act::Write { content: self.content(path, hash)?.into(), mode: *mode }
+                        }
+                        Some(Node::Link(target)) => Act::Link(target),
+                        Some(Node::Folder { mode }) => Act::Folder { mode: *mode },
+                        None if before.as_ref().is_some_and(Node::is_folder) => Act::RemoveFolder,
+                        None => Act::Remove,
+                    };
+                    Change { path, expected: before.as_ref(), act }
+                }
+            });
+        }
+        Ok(changes)
     }
 
     /// The edit lock doesn't hold back the owner's editor, so each step looks before it acts.

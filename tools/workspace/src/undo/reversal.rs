@@ -32,6 +32,7 @@ impl Reversal {
     /// Plans as if forced.
     pub fn add(&mut self, checkpoint: &Checkpoint, steps: &[Step]) -> Result<()> {
         let is_unattended = checkpoint.origin == Origin::UnattendedCommand;
+        self.plan.look_ahead(steps.iter().flat_map(Step::transitions).map(|(path, ..)| path))?;
         steps.iter().rev().try_for_each(|step| match step.reversed() {
             Step::Set { path, before, after } => self.set(path, before.as_ref(), after, is_unattended),
             Step::Move { from, to, node } => {

@@ -67,7 +67,8 @@ pub(super) fn script(request: &Request) -> Script {
         return script.text("\n) </dev/null");
     }
     let (reads, keep) = (&remote.permit.project().allowances.allowed_reads, request.keep());
-    script = script.text("\nnote").words(SYSTEM).words(reads).word("/etc/resolv.conf").text("\n");
+    script =
+        script.text("\nnote").words(SYSTEM).words(reads).words(request.trees()).word("/etc/resolv.conf").text("\n");
     script = script.text("t=credential; for top in").words(&homes.toolchains).text("; do [ -d \"$top\" ] && note");
     for pattern in toolchains::credential_patterns() {
         script = script.text(&format!(" \"$top\"/{pattern}"));

@@ -115,7 +115,9 @@ impl View {
         self.walls.extend(readable.into_iter().map(|path| (path, Mount::InPlace { writable: false })));
         self.walls.extend(hidden.into_iter().map(|item| (item.path, Mount::hiding(item.is_folder))));
         let writable = launch.writes || launch.writes_git;
-        self.walls.extend(trees.into_iter().map(|path| (path, Mount::InPlace { writable })));
+        // One that is gone, or has become a link, is left out.
+        let is_real = |tree: &PathBuf| survey.places.get(tree).is_some_and(|real| real.path == *tree);
+        self.walls.extend(trees.into_iter().filter(is_real).map(|path| (path, Mount::InPlace { writable })));
         let shared = launch.shared.iter().map(PathBuf::as_path).chain(repository.filter(|_| launch.writes_git));
         self.walls.extend(shared.map(|path| (path.to_owned(), Mount::InPlace { writable: true })));
     }
