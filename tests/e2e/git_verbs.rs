@@ -121,6 +121,10 @@ fn open_clones_or_reuses_and_starts_a_branch() {
 
     home.ok("open ../../remote.git --project demo --ref main --branch fix");
     assert_eq!((git(&home, "branch --show-current"), home.read("README.md")), ("fix".into(), "# Demo\n".into()));
+    assert_contains!(
+        home.json("open ../../remote.git --project new --ref nope").1["error"],
+        "registered as the project new"
+    );
     home.repository("other");
     assert_eq!(home.json("open ../../remote.git --dir ../other").1["code"], "already_exists");
     for url in ["--upload-pack=true", "ext::true", "ssh://-oOption/a"] {
@@ -147,7 +151,7 @@ fn open_uses_a_password_once_and_stores_it_nowhere() {
         }
     });
     let opened = home.ok(&format!("open http://ada:hunter2%40@{address}/remote.git"));
-    assert_eq!(opened["url"], format!("http://{address}/remote.git"));
+    assert_eq!(opened["url"], format!("http://ada@{address}/remote.git"));
     assert_eq!(home.text("read --project remote README.md"), "# Demo\n");
     let found = home.program("grep").args(["-rlD", "skip", "hunter2"]).arg(&home.path).output().unwrap();
     assert_eq!((found.status.code(), found.stdout), (Some(1), vec![]));
@@ -206,4 +210,28 @@ fn pr_create_pushes_the_branch_and_runs_gh_elsewhere() {
     assert_eq!(json!(fields), json!(["--web is broken", "Because.", "fix", "main", true]));
     assert_eq!(git(&home, &format!("{REMOTE} rev-parse fix")), git(&home, "rev-parse HEAD"));
     assert!(Path::new(&home.read("../../gh-folder")).starts_with(&home.state));
+
+    git(&home, "switch -qC main");
+    assert_eq!(command.output().unwrap().status.code(), Some(2));
+    assert_ne!(git(&home, &format!("{REMOTE} rev-parse main")), git(&home, "rev-parse HEAD"));
+}
+
+#[test]
+fn sync_names_what_it_leaves_out_and_a_snapshot_in_its_way() {
+    let home = published();
+    for step in
+        ["init -q module", "-C module commit -q --allow-empty -m A", "add module", "commit -qm B", "init -q nested"]
+    {
+        git(&home, step);
+    }
+    for name in ["module/a", "nested/a", "a.bin"] {
+        home.write(name, "new");
+    }
+    home.write(".gitattributes", "*.bin filter=lfs\n");
+    git(&home, "switch -qc feat");
+    assert_eq!(home.ok("sync --project demo")["leftOut"], json!(["a.bin", "module/", "nested/"]));
+    git(&home, "branch -m feat/x");
+    assert_contains!(home.json("sync --project demo").1["error"], "git update-ref -d");
+    git(&home, "update-ref -d refs/superagent/wip/origin/feat");
+    assert_contains!(home.json("sync --project demo").1["error"], "git push --delete");
 }

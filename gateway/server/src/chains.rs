@@ -125,6 +125,19 @@ impl<'s> Known<'s> {
         })
     }
 
+    /// By its name, the caller's own first, else by its id.
+    fn called(&self, name: &str) -> Result<&Chain> {
+        let mut found: Vec<_> = self.visible().filter(|chain| chain.name.eq_ignore_ascii_case(name.trim())).collect();
+        if found.iter().any(|chain| chain.connection == self.standing.connection) {
+            found.retain(|chain| chain.connection == self.standing.connection);
+        }
+        match found[..] {
+            [] => self.chain(Some(name), &Route::default()),
+            [chain] => Ok(chain),
+            _ => Err(invalid(format!("Several chains are named {}. Pass `chainId` instead.", text::quote(name)))),
+        }
+    }
+
     fn is_chain_project(&self, id: &str) -> bool {
         self.standing.project(id).is_ok_and(|it| it.kind == ProjectKind::Chain && self.standing.sees(it))
     }
@@ -156,6 +169,28 @@ fn ids<'n>(nodes: impl IntoIterator<Item = &'n ChainNode>) -> String {
 /// Models send `""` for what they mean to leave out.
 fn given(argument: Option<&str>) -> Option<&str> {
     argument.filter(|text| !text.trim().is_empty())
+}
+
+/// Each argument comes with whether it is given, and whether `verb` uses it. Dropping one would act elsewhere than meant.
+fn refuse_unused(verb: impl std::fmt::Display, arguments: &[(&str, bool, bool)]) -> Result<()> {
+    match arguments.iter().find(|(_, is_given, is_used)| *is_given && !is_used) {
+        None => Ok(()),
+        Some((name, ..)) => {
+            Err(invalid(format!("This {verb} has no use for `{name}`, so nothing was done. Leave it out.")))
+        }
+    }
+}
+
+/// `projectId` can only be another way to name the chain.
+fn refuse_other_project(route: &Route, chain: &Chain) -> Result<()> {
+    match given(route.project_id.as_deref()) {
+        Some(id) if !id.trim().eq_ignore_ascii_case(&chain.id) => Err(invalid(format!(
+            "`projectId` {} is not the chain {}. Name a chain with `chainId`, and a node with `nodeId`.",
+            text::quote(id),
+            chain.id
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn required<'a>(name: &str, argument: Option<&'a str>) -> Result<&'a str> {

@@ -169,3 +169,29 @@ fn the_predecessors_nodes_are_matched_to_registered_projects() {
     }
     assert!(!home.ok("mcp audit").to_string().contains("hunter2"));
 }
+
+#[test]
+fn every_argument_is_honoured_or_refused() {
+    let stack = Stack::of(&[("x", &[]), ("y", &["x"]), ("z", &["y"])]);
+    let bot = &stack.bot;
+    for (operation, arguments) in [
+        ("exec-all", json!({ "command": "true", "targetNodeId": "y" })),
+        ("exec", json!({ "command": "true", "projectId": "y" })),
+        ("exec", json!({ "command": "true", "sourceNodeId": "y" })),
+        ("write", json!({ "filePath": "a", "content": "", "targetPath": "b" })),
+        ("sync", json!({ "filePath": "name", "nodeId": "y", "targetNodeId": "z" })),
+        ("disconnect", json!({ "targetNodeId": "y" })),
+    ] {
+        cross(bot, operation, arguments).expect("invalid_arguments");
+    }
+    let skipping = cross(bot, "exec-deps", json!({ "command": "false", "skipNodeIds": ["y"] }));
+    assert_eq!(states(&skipping), ["failed", "skipped"]);
+    cross(bot, "sync", json!({ "filePath": "name", "targetNodeId": "y", "targetPath": "new/" })).text();
+    assert_eq!(stack.file("y/new/name"), "x");
+
+    manage(bot, "create", json!({ "name": "The Other", "nodes": [{ "projectId": "x" }] })).text();
+    manage(bot, "delete", json!({ "nodeId": "x" })).expect("invalid_arguments");
+    manage(bot, "delete", json!({ "name": "absent" })).expect("not_found");
+    manage(bot, "delete", json!({ "name": "the other" })).text();
+    assert_eq!(column(&chains(bot), "id"), ["stack"]);
+}

@@ -166,7 +166,7 @@ fn deleting_is_opt_in_spares_what_is_left_out_and_can_be_undone() {
 }
 
 #[test]
-fn no_link_is_followed_at_either_end() {
+fn no_link_leads_out_at_either_end() {
     let hosts = Hosts::new();
     let outside = hosts.home.path.join("outside");
     hosts.home.write(outside.join("file"), "outside");
@@ -181,7 +181,9 @@ fn no_link_is_followed_at_either_end() {
 
         hosts.transfer(*route, json!({ "from": "in/away/file" })).expect("outside_project");
         hosts.transfer(*route, json!({ "to": "out/folder/new" })).expect("outside_project");
-        assert_eq!(column(&hosts.transfer(*route, json!({})).record()["skipped"], "path"), ["out/folder"]);
+        assert_eq!(column(&hosts.transfer(*route, json!({})).record()["skipped"], "path"), ["out/file", "out/folder"]);
+        hosts.transfer(*route, json!({ "from": "in/file" })).expect("outside_project");
+        hosts.transfer(*route, json!({ "from": "in/away" })).expect("outside_project");
         hosts.transfer(*route, json!({ "delete": true })).text();
         assert_eq!((tree(&target), tree(&outside)), (tree(&source), untouched.clone()), "{route:?}");
     }
@@ -251,4 +253,25 @@ fn each_end_needs_its_own_grant_and_a_sound_path() {
     hosts.transfer(route, json!({})).expect("grant_missing");
     hosts.transfer(("far", "demo"), json!({ "from": "out" })).expect("grant_missing");
     assert!(tree(&target).is_empty());
+}
+
+#[test]
+fn named_links_are_followed_and_write_alone_tells_nothing() {
+    let hosts = Hosts::new();
+    for route in &ROUTES[..2] {
+        let (source, target) = hosts.fresh(*route);
+        hosts.home.write(source.join("v1/a"), "new");
+        hosts.home.write(target.join("real"), "old");
+        symlink("v1", source.join("current")).unwrap();
+        symlink("real", target.join("link")).unwrap();
+        hosts.transfer(*route, json!({ "from": "in/v1/a", "to": "out/link" })).text();
+        assert_eq!(hosts.home.read(target.join("real")), "new");
+        hosts.transfer(*route, json!({ "from": "in/current", "to": "out/copy" })).text();
+        assert_eq!(tree(&target.join("copy")), tree(&source.join("v1")));
+    }
+    hosts.home.ok("mcp grant bot demo --capabilities write");
+    for flag in ["delete", "dryRun"] {
+        hosts.transfer(ROUTES[1], json!({ flag: true })).expect("capability_denied");
+    }
+    assert_eq!(counts(&hosts.transfer(ROUTES[1], json!({ "from": "in/v1", "to": "out/copy" })).record()), [0, 1, 0, 0]);
 }

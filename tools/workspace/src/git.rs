@@ -30,7 +30,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use superagent_core::{Call, Capabilities, Capability, Code, Effect, Entry, Output, Result, Spec, Tool, ToolError};
 
-pub use self::pin::{pin_remotes, pin_remotes_over_ssh, remotes_over_ssh};
+pub use self::pin::{pin_remotes, pin_remotes_over_ssh, remotes_over_ssh, usable_url};
 use self::plan::Plan;
 use self::repository::Repository;
 use crate::Workspaces;

@@ -37,6 +37,23 @@ pub async fn pull(client: &Client, Pull { remote, local, terms }: Pull, format: 
     run(client, ends, terms, format).await
 }
 
+/// The comma-separated list that tools take. It is not split inside braces, so a glob's own comma goes into some.
+pub(super) fn glob_list<'g>(globs: impl Iterator<Item = &'g str>) -> String {
+    let whole = |glob: &str| {
+        let (mut kept, mut depth) = (String::new(), 0_i32);
+        for c in glob.chars() {
+            depth += i32::from(c == '{') - i32::from(c == '}');
+            if c == ',' && depth == 0 {
+                kept = kept.strip_suffix('\\').unwrap_or(&kept).to_owned() + r"{\,}";
+            } else {
+                kept.push(c);
+            }
+        }
+        kept
+    };
+    globs.map(whole).collect::<Vec<_>>().join(",")
+}
+
 fn last_name(path: &Path) -> String {
     path.file_name().map_or_else(|| ".".to_owned(), |name| name.to_string_lossy().into_owned())
 }
@@ -59,9 +76,11 @@ async fn local_end(client: &Client, typed: &Path) -> Result<(String, Option<Stri
 async fn run(client: &Client, mut arguments: Value, terms: TransferTerms, format: Format) -> Result<Report> {
     let shows_bar = format == Format::Text && std::io::stderr().is_terminal();
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut hang_up = signal(SignalKind::hangup())?;
     let mut wait_ms = FIRST_WAIT_MS;
     (arguments["delete"], arguments["dryRun"]) = (terms.delete.into(), terms.dry_run.into());
-    (arguments["exclude"], arguments["waitMs"]) = (terms.exclude.join(",").into(), wait_ms.into());
+    (arguments["exclude"], arguments["waitMs"]) =
+        (glob_list(terms.exclude.iter().map(String::as_str)).into(), wait_ms.into());
     let mut state = call(client, arguments).await;
     while let Some(running) = state.as_ref().ok().filter(|it| it["state"] == "running") {
         if shows_bar {
@@ -75,6 +94,7 @@ async fn run(client: &Client, mut arguments: Value, terms: TransferTerms, format
             state = call(client, json!({ "transferId": id, "waitMs": wait_ms })) => state,
             _ = interrupt.recv() => cancel.await,
             _ = terminate.recv() => cancel.await,
+            _ = hang_up.recv() => cancel.await,
         };
     }
     if shows_bar {

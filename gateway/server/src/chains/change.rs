@@ -34,10 +34,10 @@ impl Manage {
     pub(super) fn changed(&self, mut chain: Chain, known: &Known, route: &Route) -> Result<Chain> {
         self.change_nodes(&mut chain.nodes, known, route)?;
         check(&mut chain.nodes)?;
-        if let Some(name) = given(self.name.as_deref()) {
+        if let Some(name) = given(self.name.as_deref()).filter(|_| self.sets_name()) {
             at_most(120, "name", name.trim())?.clone_into(&mut chain.name);
         }
-        if let Some(description) = &self.description {
+        if let Some(description) = self.description.as_ref().filter(|_| self.sets_name()) {
             chain.description = given(Some(at_most(500, "description", description)?)).map(Into::into);
         }
         let primary = match given(self.primary_node_id.as_deref()) {

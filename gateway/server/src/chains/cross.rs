@@ -9,6 +9,7 @@ use superagent_store::{ActiveChain, ChainNode};
 
 use super::step::Step;
 use super::{Bound, Known, diff, fan_out, find_node, given, graph, invalid, missing, need, required, view};
+use super::{refuse_other_project, refuse_unused};
 use crate::Gateway;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
@@ -85,8 +86,9 @@ pub(super) struct CrossExec {
 impl CrossExec {
     pub fn bind(&self, known: &Known, route: &Route) -> Result<Bound> {
         use Operation::{Connect, Diff, Disconnect, Exec, ExecAll, ExecDeps, Health, SwitchNode, Sync};
-        self.check_arguments()?;
+        self.check_arguments(route)?;
         let chain = known.chain(self.chain_id.as_deref(), route)?;
+        refuse_other_project(route, chain)?;
         let (all, named) = (&chain.nodes, given(self.node_id.as_deref()));
         let node = |id: Option<&str>| find_node(all, given(id).unwrap_or(known.current_node(chain)));
         let mut nodes = match (self.operation, named) {
@@ -103,8 +105,7 @@ impl CrossExec {
             (_, Some(_)) => vec![node(named)?.clone()],
         };
         for skipped in &self.skip_node_ids {
-            let id = &find_node(all, skipped)?.id;
-            nodes.retain(|node| node.id != *id);
+            graph::bypass(&mut nodes, &find_node(all, skipped)?.id);
         }
         if nodes.is_empty() {
             return Err(invalid("`skipNodeIds` leaves no node to run on."));
@@ -116,10 +117,31 @@ impl CrossExec {
         Ok(Bound { chain: chain.clone(), nodes, cwd: route.cwd.clone() })
     }
 
-    fn check_arguments(&self) -> Result<()> {
-        if !self.skip_node_ids.is_empty() && !matches!(self.operation, Operation::ExecAll | Operation::ExecDeps) {
-            return Err(invalid("`skipNodeIds` is for exec-all and exec-deps. Leave it out."));
-        }
+    fn check_arguments(&self, route: &Route) -> Result<()> {
+        use Operation::{Connect, Diff, Exec, ExecAll, ExecDeps, Health, Sync};
+        let (is, has) =
+            (|any: &[Operation]| any.contains(&self.operation), |it: &Option<String>| given(it.as_deref()).is_some());
+        let (runs, has_two_ends) = (self.runs_a_command(), is(&[Diff, Sync]));
+        let has_file = has_two_ends || is(&[Operation::Read, Operation::Write]);
+        let arguments = [
+            ("sourceNodeId", has(&self.source_node_id), has_two_ends),
+            ("targetNodeId", has(&self.target_node_id), has_file || is(&[Exec])),
+            ("nodeId", has(&self.node_id), !has(&self.target_node_id) || self.node_id == self.target_node_id),
+            ("targetPath", has(&self.target_path), has_two_ends),
+            ("direction", self.direction.is_some(), has_two_ends),
+            ("filePath", has(&self.file_path), has_file),
+            ("cwd", has(&route.cwd), has_file || runs),
+            ("content", has(&self.content), is(&[Operation::Write])),
+            ("command", has(&self.command), runs),
+            ("network", self.network, runs),
+            ("write", self.write, runs),
+            ("timeoutMs", self.timeout_ms.is_some(), runs || is(&[Health])),
+            ("waitMs", self.wait_ms.is_some(), runs || is(&[Sync])),
+            ("skipNodeIds", !self.skip_node_ids.is_empty(), is(&[ExecAll, ExecDeps])),
+            ("dryRun", self.dry_run, !is(&[Connect])),
+            ("delete", self.delete, is(&[Sync])),
+        ];
+        refuse_unused(self.operation, &arguments)?;
         match self.operation {
             _ if self.runs_a_command() => required("command", self.command.as_deref()).map(drop),
             Operation::Write if self.content.is_none() => Err(missing("content")),
@@ -145,7 +167,8 @@ impl CrossExec {
         let source = required("filePath", self.file_path.as_deref())?;
         let [from_path, to_path] = self.directed([source, given(self.target_path.as_deref()).unwrap_or(source)]);
         let path = |node, path| Some(self.bound.path(node, path)).filter(|it| !it.is_empty()).unwrap_or(".".into());
-        Ok([(from, path(from, from_path)), (to, path(to, to_path))])
+        let slash = if self.operation == Operation::Sync && to_path.ends_with('/') { "/" } else { "" };
+        Ok([(from, path(from, from_path)), (to, path(to, to_path) + slash)])
     }
 
     fn first(&self) -> Result<&ChainNode> {
@@ -236,7 +259,10 @@ impl Tool for CrossExec {
             }
             Operation::Write => self.bound.needs(&[Write]),
             Operation::SwitchNode => self.bound.needs(&[]),
-            Operation::Sync => self.bound.nodes.iter().zip([Read, Write]).map(|(at, it)| need(at, &[it])).collect(),
+            Operation::Sync => {
+                let target: &[_] = if self.delete || self.dry_run { &[Read, Write] } else { &[Write] };
+                self.bound.nodes.iter().zip([&[Read][..], target]).map(|(at, it)| need(at, it)).collect()
+            }
         }
     }
 

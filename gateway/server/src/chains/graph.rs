@@ -17,6 +17,16 @@ pub(super) fn in_order<'n>(
     Ok(order)
 }
 
+/// Takes a node out. What depended on it depends on what it did.
+pub(super) fn bypass(nodes: &mut Vec<ChainNode>, id: &str) {
+    let Some(position) = nodes.iter().position(|node| node.id == id) else { return };
+    let inherited = nodes.remove(position).depends_on;
+    for node in nodes.iter_mut().filter(|node| node.depends_on.iter().any(|it| it == id)) {
+        node.depends_on.retain(|it| it != id && !inherited.contains(it));
+        node.depends_on.extend_from_slice(&inherited);
+    }
+}
+
 fn visit<'n>(
     nodes: &'n [ChainNode],
     node: &'n ChainNode,

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use superagent_core::{Call, Capabilities, Capability, Code, Effect, Need, Output, Result, Route, Spec, Tool};
-use superagent_store::{ActiveChain, ChainNode};
+use superagent_store::{ActiveChain, Chain, ChainNode};
 
 use super::change::CHAINS_PER_CONNECTION;
 use super::node::GivenNode;
-use super::{Bound, Known, fan_out, find_node, given, view};
+use super::{Bound, Known, fan_out, find_node, given, invalid, refuse_other_project, refuse_unused, view};
 use crate::Gateway;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
@@ -49,13 +49,16 @@ pub(super) struct Manage {
 
 impl Manage {
     pub fn bind(&self, known: &Known, route: &Route) -> Result<Bound> {
+        self.check_arguments(route)?;
+        let names_a_chain =
+            [&self.chain_id, &self.name, &route.project_id].iter().any(|it| given(it.as_deref()).is_some());
         let chain = match self.action {
-            Action::List | Action::Deactivate => return Ok(Bound::default()),
+            Action::List | Action::Deactivate if !names_a_chain => return Ok(Bound::default()),
             Action::Create => {
                 let chain = self.created(known, route)?;
                 return Ok(Bound { nodes: chain.nodes.clone(), chain, cwd: None });
             }
-            _ => known.chain(self.chain_id.as_deref(), route)?,
+            _ => self.chain(known, route)?,
         };
         let (chain, nodes) = match (self.action, given(self.node_id.as_deref())) {
             (Action::Delete | Action::AddNode | Action::RemoveNode | Action::Update, _) if !known.may_change(chain) => {
@@ -70,12 +73,70 @@ impl Manage {
                 let joining = changed.nodes.iter().filter(is_new).cloned().collect();
                 (changed, joining)
             }
+            (Action::Deactivate, _) if known.active_in(chain).is_none() => {
+                return Err(invalid(format!(
+                    "The chain {} is not active. Name none to deactivate the one that is.",
+                    chain.id
+                )));
+            }
             (Action::Health, Some(id)) => (chain.clone(), vec![find_node(&chain.nodes, id)?.clone()]),
             (Action::Health, None) => (chain.clone(), chain.nodes.clone()),
             _ => (chain.clone(), Vec::new()),
         };
         view::check_registered(known.standing, &nodes)?;
         Ok(Bound { chain, nodes, cwd: None })
+    }
+
+    /// Otherwise `name` says which chain is meant.
+    pub fn sets_name(&self) -> bool {
+        matches!(self.action, Action::Create | Action::Update)
+    }
+
+    fn lists_nodes(&self) -> bool {
+        self.nodes.iter().flatten().next().is_some()
+    }
+
+    fn chain<'k>(&self, known: &'k Known, route: &Route) -> Result<&'k Chain> {
+        let chain = match (given(self.chain_id.as_deref()), given(self.name.as_deref()).filter(|_| !self.sets_name())) {
+            (None, Some(name)) => known.called(name)?,
+            (id, name) => {
+                let chain = known.chain(id, route)?;
+                if name
+                    .is_some_and(|name| ![&chain.name, &chain.id].iter().any(|it| it.eq_ignore_ascii_case(name.trim())))
+                {
+                    return Err(invalid(format!(
+                        "The chain {} has another `name`. Pass only one of the two.",
+                        chain.id
+                    )));
+                }
+                chain
+            }
+        };
+        // For a node, it is the default project.
+        if self.node.is_none() && !self.lists_nodes() {
+            refuse_other_project(route, chain)?;
+        }
+        Ok(chain)
+    }
+
+    fn check_arguments(&self, route: &Route) -> Result<()> {
+        use Action::{AddNode, Create, Health, List, RemoveNode, Update};
+        let (is, has) =
+            (|any: &[Action]| any.contains(&self.action), |it: &Option<String>| given(it.as_deref()).is_some());
+        let takes_nodes = is(&[Create, AddNode, Update]);
+        let changes_a_node = is(&[Update]) && self.node.is_some() && !self.lists_nodes();
+        let arguments = [
+            ("chainId", has(&self.chain_id), !is(&[List])),
+            ("name", has(&self.name), !is(&[List])),
+            ("projectId", has(&route.project_id), !is(&[List])),
+            ("cwd", has(&route.cwd), false),
+            ("description", has(&self.description), self.sets_name()),
+            ("nodes", self.lists_nodes(), takes_nodes),
+            ("node", self.node.is_some(), takes_nodes),
+            ("primaryNodeId", has(&self.primary_node_id), takes_nodes || is(&[RemoveNode])),
+            ("nodeId", has(&self.node_id), changes_a_node || is(&[RemoveNode, Health])),
+        ];
+        refuse_unused(self.action, &arguments)
     }
 }
 

@@ -1,20 +1,18 @@
 //! Which checkout a Git URL stands for.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use superagent_core::{Call, Code, Effect, Output, Project, ProjectId, Remotes, Result, Spec, Tool, ToolError};
-use superagent_workspace::git::pin_remotes;
+use superagent_workspace::git::{pin_remotes, usable_url};
 use url::Url;
 
 use crate::Gateway;
 
 /// Under the home folder.
 const CLONES: &str = "superagent-projects";
-/// Over HTTP a token can stand for the user. The shortest that hosts give out have 20 characters.
-const NAME_BYTES: usize = 19;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -39,9 +37,11 @@ impl Tool for FindCheckout {
 
     async fn run(self, _: &Gateway, call: &Call) -> Result<Output> {
         // Not quoted, since it may hold a password.
-        let url = cloneable(&self.url, &self.from).ok_or_else(|| {
+        let url = usable_url(&self.url, &self.from).ok_or_else(|| {
             Code::InvalidArguments.because("That is not a Git URL. Use an https, ssh or git one, or a path.")
         })?;
+        let real = url.starts_with('/').then(|| std::fs::canonicalize(&url).ok()).flatten();
+        let url = real.and_then(|real| real.into_os_string().into_string().ok()).unwrap_or(url);
         let projects = &call.standing().projects;
         let id: Option<ProjectId> = self.project_id.as_deref().map(str::parse).transpose()?;
         let folder = self.folder.map(|folder| folder.canonicalize().unwrap_or(folder));
@@ -82,33 +82,6 @@ impl Tool for FindCheckout {
     }
 }
 
-/// `typed` without a password or token, unless it is an option or names a program. A path comes back absolute.
-fn cloneable(typed: &str, from: &Path) -> Option<String> {
-    if typed.is_empty() || typed.starts_with('-') || typed.contains(char::is_control) {
-        return None;
-    }
-    let local = |path: PathBuf| path.canonicalize().unwrap_or(path).into_os_string().into_string().ok();
-    let Some((before, rest)) = typed.split_once(':').filter(|(before, _)| !before.contains('/')) else {
-        return local(from.join(typed));
-    };
-    if !rest.starts_with("//") {
-        let has_password = rest.split('/').next()?.contains('@');
-        return (!rest.starts_with(':') && !has_password && !before.contains("@-")).then(|| typed.to_owned());
-    }
-    let mut url = Url::parse(typed).ok().filter(|url| url.query().is_none() && url.fragment().is_none())?;
-    match url.scheme() {
-        "file" => return local(url.to_file_path().ok()?),
-        _ if url.host_str()?.starts_with('-') || url.username().starts_with('-') => return None,
-        "https" | "http" if url.password().is_some() || url.username().len() > NAME_BYTES => {
-            url.set_username("").ok()?;
-        }
-        "https" | "http" | "ssh" | "git" => {}
-        _ => return None,
-    }
-    url.set_password(None).ok()?;
-    Some(url.into())
-}
-
 /// What two spellings of one repository's URL have in common.
 fn address(url: &str) -> String {
     let Ok(mut parsed) = Url::parse(bare(url)) else { return bare(url).to_owned() };
@@ -124,25 +97,4 @@ fn remote_for<'r>(remotes: &'r Remotes, url: &str) -> Option<&'r str> {
 
 fn bare(url: &str) -> &str {
     url.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/')
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_url_is_cloned_without_credentials_or_not_at_all() {
-        for (typed, kept) in [
-            ("HTTPS://me:pw@git.example/a.git", Some("https://git.example/a.git")),
-            ("https://0123456789abcdefghij@git.example/a", Some("https://git.example/a")),
-            ("https://me@git.example/a", Some("https://me@git.example/a")),
-            ("ssh://git:pw@git.example/a", Some("ssh://git@git.example/a")),
-            ("git@git.example:team/a.git", Some("git@git.example:team/a.git")),
-            ("file:///absent/a.git", Some("/absent/a.git")),
-            ("a.git", Some("/absent/a.git")),
-            ("https://git.example/a?token=1", None),
-            ("me:pw@git.example:a.git", None),
-            ("helper://git.example/a", None),
-        ] {
-            assert_eq!(super::cloneable(typed, "/absent".as_ref()).as_deref(), kept, "{typed}");
-        }
-    }
 }

@@ -66,7 +66,7 @@ fn the_boundary_holds_on_a_node() {
 fn a_chain_is_seen_with_all_its_nodes_and_changed_only_by_its_maker() {
     let stack = Stack::flat(&["a", "b"]);
     let other = stack.server.client(&stack.home.token("other", "write", &format!("a {ALL}")));
-    let named = || json!({ "chainId": "stack", "nodeId": "a" });
+    let named = || json!({ "chainId": "stack" });
     assert_eq!(chains(&other), json!([]));
     manage(&other, "status", named()).expect("not_found");
 

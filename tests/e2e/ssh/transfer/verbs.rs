@@ -49,3 +49,23 @@ fn a_pull_into_a_project_can_be_undone() {
     home.ok("undo");
     assert_eq!((home.read("README.md").as_str(), home.demo.join("new").exists()), ("# Demo\n", false));
 }
+
+#[test]
+fn the_verbs_take_paths_and_globs_as_a_shell_user_means_them() {
+    let home = Home::new();
+    home.ok("mcp project add demo .");
+    for name in ["a,b", "a", ".env"] {
+        home.write(home.path.join("loose").join(name), "x");
+    }
+    assert_eq!(
+        home.ok("push ~/loose --project demo --exclude a,b")["changes"],
+        json!(["Created: loose/", "Created: loose/a"])
+    );
+    assert_contains!(home.json("push ~/loose/.env --project demo").1["error"], "register its folder");
+    assert_contains!(home.json("rg '('").1["error"], "pass -F");
+
+    home.write("patch", "diff --git a/loose/a b/loose/b\nrename from loose/a\nrename to loose/b\n");
+    let patch = std::fs::File::open(home.demo.join("patch")).unwrap();
+    let output = home.command("patch --stdin").current_dir(home.demo.join("loose")).stdin(patch).output().unwrap();
+    assert!(home.demo.join("loose/b").exists(), "{output:?}");
+}

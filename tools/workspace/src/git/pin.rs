@@ -56,16 +56,16 @@ fn named_in(settings: &Settings, root: &Path) -> Remotes {
     let pinned = names.filter(|name| branch_name(name).is_ok()).filter_map(|name| {
         let first = |key: &str| settings.entries().find(|(it, _)| *it == format!("remote.{name}.{key}"));
         let push_url = match first("pushurl") {
-            Some((_, url)) => Some(usable(url, root)?),
+            Some((_, url)) => Some(usable_url(url, root)?),
             None => None,
         };
-        Some((name.to_owned(), Remote { url: usable(first("url")?.1, root)?, push_url }))
+        Some((name.to_owned(), Remote { url: usable_url(first("url")?.1, root)?, push_url }))
     });
     pinned.take(MAX_REMOTES).collect()
 }
 
 /// `url` without a password or token, if it is of a kind that names no program. A path comes back absolute.
-fn usable(url: &str, root: &Path) -> Option<String> {
+pub fn usable_url(url: &str, root: &Path) -> Option<String> {
     if url.is_empty() || url.len() > URL_BYTES || url.starts_with('-') || url.contains(char::is_control) {
         return None;
     }
@@ -84,7 +84,7 @@ fn usable(url: &str, root: &Path) -> Option<String> {
     let names_an_account = is_account_name(user) && !matches!(password, Some("" | "x-oauth-basic"));
     match &*before.to_ascii_lowercase() {
         _ if host.starts_with('-') || user.starts_with('-') || path.contains(['?', '#']) => None,
-        "file" if authority.is_empty() => usable(path, root),
+        "file" if authority.is_empty() => usable_url(path, root),
         "ssh" if !user.is_empty() => Some(format!("ssh://{user}@{host}{path}")),
         scheme @ ("https" | "http") if names_an_account => {
             Some(format!("{scheme}://{}@{host}{path}", user.replace('@', "%40")))
@@ -130,7 +130,7 @@ mod tests {
             ("ssh://-oOption/a", None),
             ("--upload-pack=true", None),
         ] {
-            assert_eq!(usable(url, Path::new("/absent/app")).as_deref(), kept, "{url}");
+            assert_eq!(usable_url(url, Path::new("/absent/app")).as_deref(), kept, "{url}");
         }
     }
 }

@@ -1,17 +1,18 @@
 //! The owner's Git verbs: a snapshot of uncommitted work on the remote, and what a pull request is made of.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use superagent_core::{Call, Capability, Code, Effect, Output, Result, Spec, Tool, ToolError};
 
 use super::GitAction;
-use super::changes::{Comparison, nul_separated};
-use super::mirror::Mirror;
+use super::changes::{Comparison, nul_separated, path_of};
+use super::mirror::{Mirror, project_refs};
 use super::repository::{self, Repository, Rights, succeeded};
-use super::stage::refuse_filtered;
 use super::sync::{pinned, reachable};
 use crate::Workspaces;
 
@@ -81,8 +82,19 @@ impl Tool for SyncWork {
                     "{wip} on {remote} holds work that this checkout did not put there. Pass --force to replace it."
                 )));
             }
+            let clashes = |other: &&String| {
+                **other != record && (Path::new(other).starts_with(&record) || Path::new(&record).starts_with(other))
+            };
+            if let Some(other) = project_refs(repository).await?.keys().find(clashes) {
+                let older = other.strip_prefix(&format!("refs/superagent/wip/{remote}/")).unwrap_or(other);
+                return Err(Code::AlreadyExists.because(format!(
+                    "Git can't keep {wip} beside the snapshot of {older}. If that is no longer needed, delete \
+                     superagent-wip/{older} on {remote} with `git push --delete`, and {other} with `git update-ref -d`."
+                )));
+            }
             let made = work.commit(repository, &branch).await?;
-            mirror.push(&made, &wip, Some(commit.as_deref().unwrap_or_default())).await?;
+            let pushed = mirror.push(&made, &wip, Some(commit.as_deref().unwrap_or_default())).await;
+            pushed.map_err(|error| with_remedy_for_clash(error, remote))?;
             repository.git(&["update-ref", "--no-deref", &record, &made]).rights(Rights::Record).bytes().await?;
             (state, commit) = ("synced", Some(made));
         }
@@ -100,6 +112,40 @@ impl Tool for SyncWork {
         })
         .into())
     }
+}
+
+fn with_remedy_for_clash(mut error: ToolError, remote: &str) -> ToolError {
+    if ["exists; cannot create", "refname conflict", "directory file conflict"]
+        .iter()
+        .any(|it| error.message.contains(it))
+    {
+        error.message = format!(
+            "{remote} has a branch whose name is a folder of the snapshot's, or the reverse. \
+             Delete it with `git push --delete`, or rename your branch.\n{}",
+            error.message
+        );
+    }
+    error
+}
+
+/// Without its filter, a file of Git LFS would go in whole, and one of git-crypt unencrypted.
+async fn needing_filters(repository: &Repository<'_>, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
+    let listed = repository.git(&["check-attr", "-z", "--stdin", "filter"]).input(nul_separated(paths)).bytes().await?;
+    let fields: Vec<_> = listed.split_str("\0").collect();
+    let filtered = fields.chunks_exact(3).filter(|row| !matches!(row[2], b"unspecified" | b"unset" | b"set"));
+    Ok(filtered.map(|row| path_of(row[0])).collect())
+}
+
+/// Untracked ones, and every submodule that is checked out: to tell a clean one, Git would obey its configuration.
+async fn inner_repositories(repository: &Repository<'_>) -> Result<Vec<PathBuf>> {
+    let mut inner = repository.entries(&["--others", "--exclude-standard"], &[]).await?;
+    inner.retain(|path| path.as_os_str().as_encoded_bytes().ends_with(b"/"));
+    let staged = repository.git(&["ls-files", "-z", "--stage"]).bytes().await?;
+    let links = staged.split_str("\0").filter(|entry| entry.starts_with(b"160000 "));
+    let marks: Vec<_> = links.filter_map(|entry| Some(path_of(entry.split_once_str("\t")?.1).join(".git"))).collect();
+    let found = marks.iter().zip(repository.kinds(&marks).await?).filter(|(_, kind)| kind.is_some());
+    inner.extend(found.filter_map(|(mark, _)| Some(mark.parent()?.join(""))));
+    Ok(inner)
 }
 
 /// The name of the remote that `branch` is pushed to, and its pinned URL.
@@ -136,7 +182,8 @@ impl Work {
         present.extend(repository.files(&["--others", "--exclude-standard"], &[]).await?);
         let sorted = repository.sort_out(present).await?;
         let mut files: Vec<_> = sorted.open.into_iter().map(|file| file.path).collect();
-        refuse_filtered(repository, &files).await?;
+        let filtered = needing_filters(repository, &files).await?;
+        files.retain(|path| !filtered.contains(path));
 
         let mode = if rights == Rights::Look { "look" } else { "keep" };
         let snapshot = repository.git(&["-c", SNAPSHOT, "snapshot", mode, head.as_deref().unwrap_or_default()]);
@@ -144,7 +191,10 @@ impl Work {
         files.extend(gone.into_iter().map(|file| file.path));
         files.sort();
         files.dedup();
-        let left_out = sorted.hidden.into_iter().map(|(path, _)| path).collect();
+        let mut left_out = inner_repositories(repository).await?;
+        left_out.extend(sorted.hidden.into_iter().map(|(path, _)| path).chain(filtered));
+        left_out.sort();
+        left_out.dedup();
         Ok(Self { head, tree: String::from_utf8_lossy(&tree).trim().to_owned(), files, left_out })
     }
 

@@ -4,8 +4,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use superagent_core::boundary::{Boundary, fold};
-use superagent_core::{Call, Code, Permit, Result};
+use superagent_core::boundary::{Access, Boundary, fold};
+use superagent_core::{Call, Capability, Code, Permit, Result};
 use superagent_host::bulk::Bulk;
 use superagent_host::{Host, Kind, Located, io_error};
 use tokio_util::sync::CancellationToken;
@@ -35,8 +35,10 @@ pub(super) struct End {
 impl Ends {
     pub async fn find(call: &Call, from: Place<'_>, to: Place<'_>, stop: &CancellationToken) -> Result<Self> {
         let (giver, taker) = (superagent_host::open_with(call, from.0)?, superagent_host::open_with(call, to.0)?);
-        let (source, mut target) =
-            tokio::try_join!(giver.locate_entry(Path::new(from.1)), taker.locate_entry(Path::new(to.1)))?;
+        let (source, mut target) = tokio::try_join!(
+            follow(&*giver, Path::new(from.1), Access::Read),
+            follow(&*taker, Path::new(to.1), Access::Write)
+        )?;
         if source.kind.is_none() {
             return Err(io_error(Path::new(from.1), &ErrorKind::NotFound.into()));
         }
@@ -45,9 +47,9 @@ impl Ends {
         }
         if source.kind != Some(Kind::Folder)
             && (target.kind == Some(Kind::Folder) || to.1.ends_with('/'))
-            && let Some(name) = source.path.file_name()
+            && let Some(name) = Path::new(from.1).file_name()
         {
-            target = taker.locate_entry(&Path::new(to.1).join(name)).await?;
+            target = follow(&*taker, &Path::new(to.1).join(name), Access::Write).await?;
         }
         let missing = missing_above(&*taker, &target).await?;
         let from = End::new(call, from.0, &*giver, source, stop).await?;
@@ -65,6 +67,16 @@ impl Ends {
     pub fn heading(&self) -> String {
         format!("{} to {}", self.from.label(), self.to.label())
     }
+}
+
+/// A link that is named stands for what it leads to.
+async fn follow(host: &dyn Host, path: &Path, access: Access) -> Result<Located> {
+    let entry = host.locate_entry(path).await?;
+    if entry.kind != Some(Kind::Link) {
+        return Ok(entry);
+    }
+    let real = host.locate(path, access).await?;
+    host.locate_entry(&host.root().join(real.path)).await
 }
 
 async fn missing_above(host: &dyn Host, target: &Located) -> Result<Vec<PathBuf>> {
@@ -90,6 +102,10 @@ impl End {
             absolute: host.root().join(&at.path),
             top: at.path,
         })
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.permit.capabilities().contains(Capability::Read)
     }
 
     pub fn boundary(&self) -> &Boundary {

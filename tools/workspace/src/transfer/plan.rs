@@ -1,6 +1,7 @@
 //! Working out what a transfer changes, without changing anything.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -136,7 +137,7 @@ fn unreadable(path: &Path) -> ToolError {
 
 fn in_the_way(path: &Path) -> ToolError {
     Code::AlreadyExists.because(format!(
-        "{} is a folder at one end only. Name another place, or pass `delete` to replace it.",
+        "{} is a folder or a link at one end only. Name another place, or pass `delete` to replace it.",
         quoted(path)
     ))
 }
@@ -151,9 +152,11 @@ impl Planner<'_> {
         if name.as_os_str().is_empty() {
             return Err(why);
         }
+        let ends = [self.source.get(name), self.target.get(name)];
         let reason = match why.code {
             Code::BlockedPath => "blocked",
             Code::ProtectedPath => "secret",
+            Code::AlreadyExists if ends.iter().any(|it| matches!(it, Some(Shape::Link(_)))) => "a link at one end only",
             Code::AlreadyExists => "a folder at one end only",
             _ => "unreadable or special",
         };
@@ -186,7 +189,9 @@ impl Planner<'_> {
             Err(refusal) if refusal.code != Code::ApprovalRequired => refusal,
             _ if new == Some(&Shape::Opaque) => unreadable(&source),
             _ if old == Some(&Shape::Opaque) => unreadable(&path),
-            _ if old.is_some() && is_folder(new) != is_folder(old) && !self.options.delete => in_the_way(&path),
+            _ if old.is_some() && new.map(discriminant) != old.map(discriminant) && !self.options.delete => {
+                in_the_way(&path)
+            }
             _ => return Ok(()),
         };
         self.skip(name, verdict)
@@ -194,9 +199,11 @@ impl Planner<'_> {
 
     /// Leaves private keys alone, and gives the hashes of the files that are the same at both ends.
     async fn compare_contents(&mut self, names: &BTreeSet<PathBuf>) -> Result<HashMap<PathBuf, String>> {
+        // Without `read`, all is sent, or the reply would confirm a guess at what is there.
+        let compares = self.ends.to.is_readable();
         let files_in = |listing: &Listing| {
             let files = names.iter().filter(|name| size(listing.get(*name)).is_some() && !self.is_left_alone(name));
-            files.map(|name| (name, size(self.source.get(name)) == size(self.target.get(name)))).collect()
+            files.map(|name| (name, compares && size(self.source.get(name)) == size(self.target.get(name)))).collect()
         };
         let (new, old) = (files_in(&self.source), files_in(&self.target));
         let (new, old) = tokio::try_join!(probe(&self.ends.from, new), probe(&self.ends.to, old))?;
@@ -234,7 +241,11 @@ impl Planner<'_> {
             };
             match (&old, &new) {
                 (Some(Shape::Folder { .. }), Some(Shape::Folder { .. })) => {}
-                (Some(Shape::Link(a)), Some(Shape::Link(b))) if a.as_os_str() == b.as_os_str() => unchanged += 1,
+                (Some(Shape::Link(a)), Some(Shape::Link(b)))
+                    if self.ends.to.is_readable() && a.as_os_str() == b.as_os_str() =>
+                {
+                    unchanged += 1
+                }
                 (Some(Shape::File { mode: a, .. }), Some(Shape::File { mode: b, .. })) => match same.remove(name) {
                     Some(_) if a & COPIED_BITS == *b => unchanged += 1,
                     hash => making.push(item(old, new, hash)),

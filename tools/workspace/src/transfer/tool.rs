@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use superagent_core::{Call, Capabilities, Capability, Code, Effect, Need, Output, Permit, Result, Route, Spec, Tool};
+use superagent_core::{
+    Call, Capabilities, Capability, Code, Effect, Need, Output, Permit, Result, Route, Spec, Tool, ToolError,
+};
 
 use super::{Options, report};
 use crate::Workspaces;
@@ -12,7 +14,7 @@ use crate::Workspaces;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Transfer {
-    /// A file, link or folder.
+    /// A file or folder.
     from: Option<String>,
     /// What becomes its copy. A file goes into a folder that is there. Default: the same path.
     to: Option<String>,
@@ -54,10 +56,16 @@ enum Side<'a> {
 
 impl Transfer {
     /// The destination first, since a call is recorded under its first project. None if nothing is started.
-    fn sides(&self) -> impl Iterator<Item = (Side<'_>, Capability)> {
+    fn sides(&self) -> impl Iterator<Item = (Side<'_>, Capabilities)> {
+        // Both list what is there.
+        let looks = (self.delete || self.dry_run).then_some(Capability::Read);
         let sides = [
-            (self.to_local, &self.to_project_id, Capability::Write),
-            (self.from_local, &self.from_project_id, Capability::Read),
+            (
+                self.to_local,
+                &self.to_project_id,
+                looks.into_iter().chain([Capability::Write]).collect::<Capabilities>(),
+            ),
+            (self.from_local, &self.from_project_id, Capability::Read.into()),
         ];
         sides.into_iter().filter(|_| self.polled().is_none()).map(|(is_local, id, capability)| match id.as_deref() {
             _ if is_local => (Side::Owners, capability),
@@ -92,8 +100,18 @@ impl Transfer {
     }
 }
 
-fn undeclared() -> superagent_core::ToolError {
-    superagent_core::ToolError::internal("a transfer lacks the permit for one end")
+/// A folder of the owner's is no project, so no secret can be allowed in it.
+fn with_usable_advice(call: &Call, mut error: ToolError) -> ToolError {
+    if let Some((fact, rest)) = error.message.split_once("the owner can run: superagent mcp project allow ")
+        && rest.split(' ').next().is_some_and(|id| call.standing().project(id).is_err())
+    {
+        error.message = format!("{fact}register its folder as a project, and allow the file there.");
+    }
+    error
+}
+
+fn undeclared() -> ToolError {
+    ToolError::internal("a transfer lacks the permit for one end")
 }
 
 impl Tool for Transfer {
@@ -112,12 +130,14 @@ impl Tool for Transfer {
     .example(r#"{"from":"README.md","to":"docs/README.md"}"#);
 
     fn capabilities(&self) -> Capabilities {
-        self.sides().filter(|(side, _)| matches!(side, Side::Routed)).map(|(_, capability)| capability).collect()
+        self.sides()
+            .filter(|(side, _)| matches!(side, Side::Routed))
+            .fold(Capabilities::NONE, |all, (_, more)| all | more)
     }
 
     fn needs(&self) -> Vec<Need> {
-        let need = |(side, capability): (Side, Capability)| match side {
-            Side::Named(id) => Some(Need::Project { route: Route::to(id), capabilities: capability.into() }),
+        let need = |(side, capabilities): (Side, Capabilities)| match side {
+            Side::Named(id) => Some(Need::Project { route: Route::to(id), capabilities }),
             Side::Routed | Side::Owners => None,
         };
         self.sides().filter_map(need).collect()
@@ -143,7 +163,8 @@ impl Tool for Transfer {
     async fn run(self, workspaces: &Workspaces, call: &Call) -> Result<Output> {
         let Some(id) = self.polled() else {
             let [from, to] = self.places(call)?;
-            return super::copy(workspaces, call, (&from.0, from.1), (&to.0, to.1), self.options()).await;
+            let copied = super::copy(workspaces, call, (&from.0, from.1), (&to.0, to.1), self.options()).await;
+            return copied.map_err(|error| with_usable_advice(call, error));
         };
         let job = workspaces.transfers.find(call, id)?;
         if self.cancel {
@@ -156,7 +177,7 @@ impl Tool for Transfer {
                 "{} That was found too late to ask, and nothing was written. Transfer that path by itself first.",
                 error.message
             )),
-            _ => error,
+            _ => with_usable_advice(call, error),
         })
     }
 }

@@ -8,7 +8,7 @@ use superagent_server::{Code, MAX_FILE_BYTES, SPOOL_FOLDER, StateDir};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
 
-use super::{Route, print};
+use super::{Route, print, utf8};
 use crate::args::{ApplyPatch, ReadFile, WriteFile};
 use crate::client::{Client, text_of};
 use crate::failure::{Failure, Result};
@@ -84,14 +84,31 @@ pub async fn write(client: &Client, WriteFile { path, place, .. }: WriteFile) ->
 }
 
 pub async fn patch(client: &Client, ApplyPatch { path, place, .. }: ApplyPatch) -> Result<Report> {
-    let route = Route::of(client, place).await?;
+    let starts_here = place.project.is_none() && place.cwd.is_none() && path.is_none();
+    let mut route = Route::of(client, place).await?;
     let patch = input(PATCH_BYTES).await?;
     if patch.len() > PATCH_BYTES {
         return Err(Failure::new(Code::TooLarge, format!("The patch is over {} MiB. Split it.", PATCH_BYTES >> 20)));
     }
     let patch = String::from_utf8(patch).map_err(|_| Failure::usage("The patch is not UTF-8. Convert it."))?;
-    let arguments = json!({ "patchContent": patch.trim_start_matches('\u{feff}'), "filePath": path });
+    let patch = patch.trim_start_matches('\u{feff}');
+    if starts_here && patch.lines().any(|line| line.starts_with("diff --git ")) {
+        route.folder = repository_around(&route.folder)?;
+    }
+    let arguments = json!({ "patchContent": patch, "filePath": path });
     edit(client, "superagent_apply_patch", route.with(arguments)).await
+}
+
+/// Where Git's paths start. That and `folder`, the current one, are from the project's root.
+fn repository_around(folder: &str) -> Result<String> {
+    let Some(steps) = std::env::current_dir()?.ancestors().position(|above| above.join(".git").exists()) else {
+        return Ok(folder.to_owned());
+    };
+    utf8(std::path::Path::new(folder).ancestors().nth(steps).ok_or_else(|| {
+        Failure::usage(
+            "The patch's paths start above the project. Make it with `git diff --relative`, and pass `-C .`.",
+        )
+    })?)
 }
 
 async fn edit(client: &Client, tool: &str, arguments: Value) -> Result<Report> {

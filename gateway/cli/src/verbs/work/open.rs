@@ -38,8 +38,15 @@ pub async fn run(
     if found != "project" {
         client.record("register_project", json!({ "name": id, "projectId": id, "root": folder })).await?;
     }
+    let stays = |failure: Failure| {
+        if found == "project" {
+            return failure;
+        }
+        let message = format!("{}\nThe clone in {folder} stays, registered as the project {id}.", failure.message);
+        Failure { message, ..failure }.with("projectId", json!(id)).with("root", json!(folder))
+    };
     if !clones {
-        fetch(client, &id, &remote).await?;
+        fetch(client, &id, &remote).await.map_err(stays)?;
     }
     let branch = branch.unwrap_or_else(|| {
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
@@ -50,10 +57,11 @@ pub async fn run(
     let switch = |start: Option<&str>| {
         git(client, json!({ "projectId": id, "action": "switch", "op": "create", "branch": branch, "ref": start }))
     };
-    match switch(Some(&on_remote)).await {
-        Err(failure) if failure.code == Code::NotFound.to_string() => switch(revision.as_deref()).await?,
-        switched => switched?,
-    }
+    let switched = match switch(Some(&on_remote)).await {
+        Err(failure) if failure.code == Code::NotFound.to_string() => switch(revision.as_deref()).await,
+        switched => switched,
+    };
+    switched.map_err(stays)?;
     let did = if clones { "Cloned into" } else { "Reused" };
     let text = format!("{did} {folder}.\nIt is the project {id}, on the new branch {branch}.");
     Ok(Report::new(
@@ -82,7 +90,8 @@ async fn fetch(client: &Client, project: &str, remote: &str) -> Result<()> {
 async fn clone(typed_url: &str, url: &str, folder: &str) -> Result<()> {
     let mut git = Command::new("git");
     let typed = Url::parse(typed_url).ok().filter(|typed| matches!(typed.scheme(), "http" | "https"));
-    if let Some(typed) = typed.filter(|typed| typed.as_str() != url) {
+    let keeps_user = |typed: &Url| Url::parse(url).is_ok_and(|kept| kept.username() == typed.username());
+    if let Some(typed) = typed.filter(|typed| typed.password().is_some() || !keeps_user(typed)) {
         // For this host alone, wherever it may redirect.
         let helper = format!("credential.{}.helper", typed.origin().ascii_serialization());
         git.args(["-c", "credential.helper=", "-c", &format!("{helper}={CREDENTIALS_FROM_ENVIRONMENT}")]);

@@ -25,12 +25,20 @@ pub async fn create(client: &Client, options: CreatePr) -> Result<Report> {
         Failure::usage(format!("The remote {url} names no repository on GitHub. Pass --repo OWNER/NAME."))
     })?;
     let is_fork = |owner: &str| repo.rsplit('/').nth(1).is_some_and(|base| !base.eq_ignore_ascii_case(owner));
-    let head = match pushed_to {
-        Some([_, owner, _]) if is_fork(owner) => format!("{owner}:{branch}"),
-        _ => branch.clone(),
-    };
-    // Without gh, nothing should be pushed.
-    gh(&["--version".to_owned()]).await?;
+    let fork = pushed_to.filter(|[_, owner, _]| is_fork(owner));
+    let head = fork.map_or_else(|| branch.clone(), |[_, owner, _]| format!("{owner}:{branch}"));
+    let receiver = fork.map_or_else(
+        || repo.clone(),
+        |[_, owner, name]| {
+            let host = repo.rsplit('/').nth(2).map(|host| format!("{host}/")).unwrap_or_default();
+            format!("{host}{owner}/{name}")
+        },
+    );
+    if (fork.is_none() && options.base.as_ref() == Some(&branch)) || default_branch(&receiver).await? == branch {
+        return Err(Failure::usage(format!(
+            "{branch} is the base or the default branch, so nothing was pushed. Start a branch with `git switch -c`."
+        )));
+    }
     let push = route.with(json!({ "action": "push", "remote": remote, "branch": branch }));
     client.call("superagent_git_action", push).await.map_err(|failure| Failure::new(failure.code, failure.message))?;
 
@@ -41,9 +49,16 @@ pub async fn create(client: &Client, options: CreatePr) -> Result<Report> {
     let mut arguments = vec!["pr".to_owned(), "create".to_owned()];
     arguments.extend(values.map(|(name, value)| format!("--{name}={value}")));
     arguments.extend(options.draft.then(|| "--draft".to_owned()));
-    let printed = gh(&arguments).await?;
+    let printed = gh(&arguments).await.map_err(|failure| {
+        let message = format!("{}\nThe branch {branch} was pushed to {remote}.", failure.message);
+        Failure::new(failure.code, message).with("pushed", json!(true))
+    })?;
     let url = printed.lines().last().unwrap_or_default();
     Ok(Report::new(json!({ "url": url, "repo": repo, "branch": branch }), url))
+}
+
+async fn default_branch(repo: &str) -> Result<String> {
+    gh(&["repo", "view", "--json=defaultBranchRef", "--jq=.defaultBranchRef.name", "--", repo].map(str::to_owned)).await
 }
 
 /// gh runs Git, which obeys the repository that it stands in. So it gets an empty one, out of every client's reach.

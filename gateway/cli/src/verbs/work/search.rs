@@ -10,12 +10,13 @@ use crate::args::Rg;
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 use crate::report::{Format, Report, items, plain};
+use crate::verbs::transfer::glob_list;
 
 const JSON_MATCHES: usize = 200_000;
 
 pub async fn run(client: &Client, options: Rg, format: Format) -> Result<Ended> {
     let route = Route::of(client, options.place).await?;
-    let list = |globs: Vec<&str>| (!globs.is_empty()).then(|| globs.join(","));
+    let list = |globs: Vec<&str>| (!globs.is_empty()).then(|| glob_list(globs.into_iter()));
     let globs = options.glob.iter().map(String::as_str);
     let query = route.with(json!({
         "query": options.pattern,
@@ -30,7 +31,10 @@ pub async fn run(client: &Client, options: Rg, format: Format) -> Result<Ended> 
         while !offset.is_null() {
             let mut arguments = query.clone();
             (arguments["path"], arguments["offset"]) = (json!(path), offset);
-            let mut page = client.record("owner_grep", arguments).await?;
+            let mut page = client
+                .record("owner_grep", arguments)
+                .await
+                .map_err(|failure| Failure::new(failure.code, failure.message.replace("`isRegex: false`", "-F")))?;
             offset = page["nextOffset"].take();
             let shown = items(&page["matches"]).iter().filter(|hit| {
                 let before = last_path.replace(hit["path"].clone());

@@ -19,7 +19,10 @@ pub async fn run(client: &Client, SyncWork { status, force, remote, place }: Syn
             Some("foreign") => format!("{there} holds work from another checkout.\n"),
             _ => format!("There is no {there} yet.\n"),
         };
-        for (heading, key) in [("Uncommitted:\n", "files"), ("Left out as secret or blocked:\n", "leftOut")] {
+        for (heading, key) in [
+            ("Uncommitted:\n", "files"),
+            ("Not in the snapshot (secret, blocked, filtered, or inside another repository):\n", "leftOut"),
+        ] {
             text.extend(items(&sync[key]).first().map(|_| heading));
             text.extend(items(&sync[key]).iter().map(|path| format!("  {}\n", plain(path))));
         }
