@@ -1,5 +1,6 @@
 //! `add`, `restore` and `clean`: the actions on named files.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -7,7 +8,7 @@ use superagent_core::boundary::Access;
 use superagent_core::{Code, Result, text};
 
 use super::GitAction;
-use super::changes::{Changed, Comparison, nameable, nul_separated};
+use super::changes::{Changed, Comparison, nameable, nul_separated, path_of};
 use super::names::listed;
 use super::plan::{Change, Step};
 use super::repository::{PATHS_PER_COMMAND, Repository, Rights, pathspecs};
@@ -61,18 +62,24 @@ pub(super) async fn add(repository: &Repository<'_>, asked: &GitAction) -> Resul
 }
 
 /// Staged without its filter, a file of Git LFS would go in whole, and one of git-crypt unencrypted.
+/// Gives each such file's filter.
+pub(super) async fn needing_filters(
+    repository: &Repository<'_>,
+    paths: &[PathBuf],
+) -> Result<BTreeMap<PathBuf, String>> {
+    let listed = repository.git(&["check-attr", "-z", "--stdin", "filter"]).input(nul_separated(paths)).bytes().await?;
+    let fields: Vec<_> = listed.split_str("\0").collect();
+    let filtered = fields.chunks_exact(3).filter(|row| !matches!(row[2], b"unspecified" | b"unset" | b"set"));
+    Ok(filtered.map(|row| (path_of(row[0]), row[2].to_str_lossy().into_owned())).collect())
+}
+
 pub(super) async fn refuse_filtered(repository: &Repository<'_>, paths: &[PathBuf]) -> Result<()> {
-    let attributes = repository.git(&["check-attr", "-z", "--stdin", "filter"]).input(nul_separated(paths));
-    let attributes = attributes.bytes().await?;
-    let fields: Vec<_> = attributes.split_str("\0").map(|field| field.to_str_lossy()).collect();
-    match fields.chunks_exact(3).find(|row| !matches!(&*row[2], "unspecified" | "unset" | "set")) {
-        None => Ok(()),
-        Some(row) => Err(Code::UnsupportedOperation.because(format!(
-            "{} needs the filter {}, and a repository's filters are never run. Name other `files`, or ask the owner.",
-            text::quote(&row[0]),
-            text::quote(&row[2])
-        ))),
-    }
+    let Some((path, filter)) = needing_filters(repository, paths).await?.pop_first() else { return Ok(()) };
+    Err(Code::UnsupportedOperation.because(format!(
+        "{} needs the filter {}, and a repository's filters are never run. Name other `files`, or ask the owner.",
+        text::quote(&path.to_string_lossy()),
+        text::quote(&filter)
+    )))
 }
 
 pub(super) async fn restore(repository: &Repository<'_>, asked: &GitAction) -> Result<Change> {

@@ -1,6 +1,5 @@
 //! The owner's Git verbs: a snapshot of uncommitted work on the remote, and what a pull request is made of.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -13,6 +12,7 @@ use super::GitAction;
 use super::changes::{Comparison, nul_separated, path_of};
 use super::mirror::{Mirror, project_refs};
 use super::repository::{self, Repository, Rights, succeeded};
+use super::stage::needing_filters;
 use super::sync::{pinned, reachable};
 use crate::Workspaces;
 
@@ -128,14 +128,6 @@ fn with_remedy_for_clash(mut error: ToolError, remote: &str) -> ToolError {
     error
 }
 
-/// Without its filter, a file of Git LFS would go in whole, and one of git-crypt unencrypted.
-async fn needing_filters(repository: &Repository<'_>, paths: &[PathBuf]) -> Result<HashSet<PathBuf>> {
-    let listed = repository.git(&["check-attr", "-z", "--stdin", "filter"]).input(nul_separated(paths)).bytes().await?;
-    let fields: Vec<_> = listed.split_str("\0").collect();
-    let filtered = fields.chunks_exact(3).filter(|row| !matches!(row[2], b"unspecified" | b"unset" | b"set"));
-    Ok(filtered.map(|row| path_of(row[0])).collect())
-}
-
 /// Untracked ones, and every submodule that is checked out: to tell a clean one, Git would obey its configuration.
 async fn inner_repositories(repository: &Repository<'_>) -> Result<Vec<PathBuf>> {
     let mut inner = repository.entries(&["--others", "--exclude-standard"], &[]).await?;
@@ -183,7 +175,7 @@ impl Work {
         let sorted = repository.sort_out(present).await?;
         let mut files: Vec<_> = sorted.open.into_iter().map(|file| file.path).collect();
         let filtered = needing_filters(repository, &files).await?;
-        files.retain(|path| !filtered.contains(path));
+        files.retain(|path| !filtered.contains_key(path));
 
         let mode = if rights == Rights::Look { "look" } else { "keep" };
         let snapshot = repository.git(&["-c", SNAPSHOT, "snapshot", mode, head.as_deref().unwrap_or_default()]);
@@ -192,7 +184,7 @@ impl Work {
         files.sort();
         files.dedup();
         let mut left_out = inner_repositories(repository).await?;
-        left_out.extend(sorted.hidden.into_iter().map(|(path, _)| path).chain(filtered));
+        left_out.extend(sorted.hidden.into_iter().map(|(path, _)| path).chain(filtered.into_keys()));
         left_out.sort();
         left_out.dedup();
         Ok(Self { head, tree: String::from_utf8_lossy(&tree).trim().to_owned(), files, left_out })
