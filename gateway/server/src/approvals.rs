@@ -26,7 +26,7 @@ impl Gateway {
         &self,
         caller: &Caller,
         standing: &Arc<Standing>,
-        target: &Target<'_>,
+        target: &Target,
         held: &ToolError,
         patience: &Patience,
     ) -> Result<Arc<Standing>> {
@@ -65,11 +65,11 @@ impl Gateway {
     async fn approval_request(
         &self,
         standing: &Arc<Standing>,
-        target: &Target<'_>,
+        target: &Target,
         held: &ToolError,
         patience: &Patience,
     ) -> Result<ApprovalRequest> {
-        let (tool, route, arguments) = (target.entry.spec.name, &target.arguments.route, target.arguments.canonical());
+        let (tool, route, arguments) = (&*target.entry.spec.name, &target.arguments.route, target.arguments.canonical());
         let preview = self
             .rehearse(standing, target, Approval::Given, patience)
             .await?

@@ -1,95 +1,131 @@
-//! Everything that a caller can ask for by name: tools, resources and prompts.
+//! Everything that a caller can ask for by name: tools, resources and prompts, ours and the upstreams'.
 
-use std::sync::OnceLock;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
-use superagent_core::{Code, Effect, PREFIX, Result, Standing, gate, text};
+use serde::{Deserialize, Serialize};
+use superagent_core::{Code, Effect, PREFIX, Result, Standing, ToolError, gate, text};
 
 use crate::search::{Document, Index};
 use crate::{Exposure, Gateway, chains, controls, mcp, owner, registry};
 
 pub(crate) type Entry = superagent_core::Entry<Gateway>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+/// What the owner's tools are called without the prefix.
+pub(crate) const OWNER_PREFIX: &str = "owner_";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub(crate) enum Kind {
     Tool,
     Resource,
     Prompt,
+    Template,
 }
 
+#[derive(Default)]
 pub(crate) struct Catalog {
-    tools: Vec<Entry>,
-    resources: Vec<Entry>,
-    prompts: Vec<Entry>,
-    /// Of `tools`, by position. Built at the first search.
+    /// By kind.
+    shelves: [Shelf; 4],
+    /// Of the tools, by position. Built at the first search.
     index: OnceLock<Index>,
 }
 
+#[derive(Clone, Default)]
+struct Shelf {
+    entries: Vec<Arc<Entry>>,
+    positions: HashMap<String, usize>,
+}
+
 impl Catalog {
-    pub fn new() -> Self {
-        Self {
-            tools: [
-                controls::tools(),
-                superagent_workspace::tools(),
-                registry::tools(),
-                chains::tools(),
-                owner::tools(),
-            ]
-            .into_iter()
-            .flatten()
-            .collect(),
-            resources: mcp::resources(),
-            prompts: mcp::prompts(),
-            index: OnceLock::new(),
-        }
+    pub fn built_in() -> Self {
+        let tools = [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), owner::tools()];
+        let all = (tools.into_iter().flatten().map(|entry| (Kind::Tool, entry)))
+            .chain(mcp::resources().into_iter().map(|entry| (Kind::Resource, entry)))
+            .chain(mcp::prompts().into_iter().map(|entry| (Kind::Prompt, entry)));
+        Self::default().with(all.map(|(kind, entry)| (kind, Arc::new(entry))))
     }
 
-    pub fn all(&self, kind: Kind) -> &[Entry] {
-        match kind {
-            Kind::Tool => &self.tools,
-            Kind::Resource => &self.resources,
-            Kind::Prompt => &self.prompts,
+    /// These entries and `more`. A name stays with the first that has it.
+    pub fn with(&self, more: impl IntoIterator<Item = (Kind, Arc<Entry>)>) -> Self {
+        let mut shelves = self.shelves.clone();
+        for (kind, entry) in more {
+            let Shelf { entries, positions } = &mut shelves[kind as usize];
+            positions.entry(entry.spec.name.to_string()).or_insert_with(|| {
+                entries.push(entry);
+                entries.len() - 1
+            });
         }
+        Self { shelves, index: OnceLock::new() }
     }
 
-    /// What the caller's scope and the mode allow.
+    pub fn all(&self, kind: Kind) -> &[Arc<Entry>] {
+        &self.shelves[kind as usize].entries
+    }
+
+    /// What the caller may know of.
     pub fn admitted<'c>(&'c self, kind: Kind, standing: &Standing) -> impl Iterator<Item = &'c Entry> {
-        self.all(kind).iter().filter(|entry| gate::admit(standing, &entry.spec).is_ok())
+        self.all(kind).iter().map(Arc::as_ref).filter(|entry| gate::show(standing, entry).is_ok())
     }
 
     pub fn listed<'c>(&'c self, standing: &Standing, exposure: Exposure) -> impl Iterator<Item = &'c Entry> {
         self.admitted(Kind::Tool, standing).filter(move |entry| exposure == Exposure::Full || entry.spec.listed)
     }
 
-    /// Finds by name, whatever the gate will say. The prefix may be left out.
-    pub fn find(&self, kind: Kind, name: &str, standing: &Standing) -> Result<&Entry> {
+    /// By name, whatever the gate will say. A built-in's prefix may be left out.
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Entry>> {
+        let Shelf { entries, positions } = &self.shelves[kind as usize];
+        entries.get(*positions.get(name).or_else(|| positions.get(&[PREFIX, name].concat()))?)
+    }
+
+    fn unknown(&self, kind: Kind, name: &str, standing: &Standing) -> ToolError {
         let short = |name| str::strip_prefix(name, PREFIX).unwrap_or(name);
-        self.all(kind).iter().find(|entry| short(entry.spec.name) == short(name)).ok_or_else(|| {
-            let nearest = text::nearest(short(name), self.admitted(kind, standing).map(|entry| short(entry.spec.name)));
-            let nearest = self.all(kind).iter().map(|entry| entry.spec.name).find(|name| Some(short(name)) == nearest);
-            let advice = if kind == Kind::Tool { " superagent_tool_search finds tools by what they do." } else { "" };
-            Code::UnknownTool.because(format!(
-                "There is no {kind} {}.{}{advice}",
-                text::quote(name),
-                text::suggestion(nearest)
-            ))
-        })
+        let names = || self.admitted(kind, standing).map(|entry| (&*entry.spec.name, entry.origin.as_ref()));
+        // A model that knows an upstream's tool from elsewhere calls it without our prefix for it.
+        let unprefixed = names().find(|(_, origin)| origin.is_some_and(|origin| origin.name == short(name)));
+        let nearest = unprefixed.or_else(|| {
+            let nearest = text::nearest(short(name), names().map(|(name, _)| short(name)))?;
+            names().find(|(name, _)| short(name) == nearest)
+        });
+        let advice = if kind == Kind::Tool { " superagent_tool_search finds tools by what they do." } else { "" };
+        let suggestion = text::suggestion(nearest.map(|(name, _)| name));
+        Code::UnknownTool.because(format!("There is no {kind} {}.{suggestion}{advice}", text::quote(name)))
     }
 
     /// The best of the admitted tools, controls aside. With no query, the first ones.
     pub fn search(&self, standing: &Standing, query: &str, limit: usize) -> Vec<&Entry> {
+        let tools = self.all(Kind::Tool);
         let ranked = if query.trim().is_empty() {
-            (0..self.tools.len()).collect()
+            (0..tools.len()).collect()
         } else {
-            self.index.get_or_init(|| Index::new(self.tools.iter().map(document))).rank(query)
+            self.index.get_or_init(|| Index::new(tools.iter().map(|entry| document(entry)))).rank(query)
         };
-        let shown =
-            |entry: &&Entry| !controls::is_control(entry.spec.name) && gate::admit(standing, &entry.spec).is_ok();
-        let mut hits: Vec<_> = ranked.into_iter().map(|position| &self.tools[position]).filter(shown).collect();
+        let shown = |entry: &&Entry| !controls::is_control(&entry.spec.name) && gate::show(standing, entry).is_ok();
+        let mut hits: Vec<_> = ranked.into_iter().map(|position| &*tools[position]).filter(shown).collect();
         // The owner has verbs for their own tools, and searches to see what a client would find.
         hits.sort_by_key(|entry| entry.spec.effect == Effect::Owner);
         hits.truncate(limit);
         hits
+    }
+}
+
+impl Gateway {
+    /// Finds by name, whatever the gate will say. A name of our own loads no upstream.
+    pub(crate) async fn find(&self, kind: Kind, name: &str, standing: &Standing) -> Result<Arc<Entry>> {
+        if let Some(ours) = self.catalog.get(kind, name).filter(|it| it.spec.name == name || name.starts_with(OWNER_PREFIX)) {
+            return Ok(Arc::clone(ours));
+        }
+        let offered = self.offered().await?;
+        match offered.catalog.get(kind, name) {
+            Some(entry) => Ok(Arc::clone(entry)),
+            None => offered.unlisted(kind, name, standing)?.ok_or_else(|| offered.catalog.unknown(kind, name, standing)),
+        }
+    }
+
+    /// With what the upstreams offer.
+    pub(crate) async fn whole_catalog(&self) -> Result<Arc<Catalog>> {
+        Ok(Arc::clone(&self.offered().await?.catalog))
     }
 }
 

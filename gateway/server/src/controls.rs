@@ -12,6 +12,7 @@ use crate::Gateway;
 use crate::catalog::{Entry, Kind};
 use crate::dispatch::Ask;
 
+const MAX_NAMED: usize = 500;
 const CONTROLS: [Spec; 5] = [Search::SPEC, Describe::SPEC, Execute::SPEC, Status::SPEC, Preflight::SPEC];
 
 pub(crate) fn tools() -> Vec<Entry> {
@@ -45,7 +46,7 @@ pub(crate) fn not_a_target() -> ToolError {
 
 /// All that is declared of a tool.
 pub(crate) fn description(entry: &Entry) -> Value {
-    let Spec { name, description, effect, capability, example, .. } = entry.spec;
+    let Spec { name, description, effect, capability, example, .. } = &entry.spec;
     json!({
         "name": name,
         "description": description,
@@ -89,8 +90,8 @@ impl Tool for Search {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let query = self.intent.filter(|intent| !intent.trim().is_empty()).or(self.query).unwrap_or_default();
-        let hits =
-            gateway.catalog.search(call.standing(), text::clip(&query, 400), self.limit.unwrap_or(8).clamp(1, 20));
+        let catalog = gateway.whole_catalog().await?;
+let hits = catalog.search(call.standing(), text::clip(&query, 400), self.limit.unwrap_or(8).clamp(1, 20));
         let hit = |Entry { spec, .. }: &Entry| json!({ "name": spec.name, "description": text::abridge(spec.summary(), 240) });
         Ok(json!({ "tools": hits.into_iter().map(hit).collect::<Vec<_>>() }).into())
     }
@@ -118,9 +119,9 @@ impl Tool for Describe {
     }
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
-        let entry = gateway.catalog.find(Kind::Tool, &self.name, call.standing())?;
-        gate::admit(call.standing(), &entry.spec)?;
-        Ok(description(entry).into())
+        let entry = gateway.find(Kind::Tool, &self.name, call.standing()).await?;
+        gate::show(call.standing(), &entry)?;
+        Ok(description(&entry).into())
     }
 }
 
@@ -163,15 +164,15 @@ impl Tool for Status {
     .listed();
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
-        let (standing, catalog) = (call.standing(), &gateway.catalog);
+        let (standing, catalog) = (call.standing(), gateway.whole_catalog().await?);
         let exposure = gateway.policy().await?.exposure;
-        let listed: Vec<_> = catalog.listed(standing, exposure).map(|entry| entry.spec.name).collect();
+        let listed: Vec<_> = catalog.listed(standing, exposure).map(|entry| &*entry.spec.name).take(MAX_NAMED).collect();
         let eager =
-            catalog.admitted(Kind::Tool, standing).filter(|entry| entry.spec.listed).map(|entry| entry.spec.name);
+            catalog.admitted(Kind::Tool, standing).filter(|entry| entry.spec.listed).map(|entry| &*entry.spec.name);
         let (controls, eager): (Vec<_>, Vec<_>) = eager.partition(|name| is_control(name));
         let hidden =
-            catalog.all(Kind::Tool).iter().filter(|entry| entry.spec.effect != Effect::Owner).filter_map(|entry| {
-                let refusal = gate::admit(standing, &entry.spec).err()?;
+            gateway.catalog.all(Kind::Tool).iter().filter(|entry| entry.spec.effect != Effect::Owner).filter_map(|entry| {
+                let refusal = gate::show(standing, entry).err()?;
                 Some(json!({ "name": entry.spec.name, "code": refusal.code, "reason": refusal.message }))
             });
         Ok(json!({

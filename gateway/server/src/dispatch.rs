@@ -32,8 +32,8 @@ impl Ask {
 }
 
 /// What an ask turned out to mean, once the caller's scope and the mode have admitted it.
-pub(crate) struct Target<'g> {
-    pub entry: &'g Entry,
+pub(crate) struct Target {
+    pub entry: Arc<Entry>,
     pub arguments: Arguments,
 }
 
@@ -95,21 +95,21 @@ impl Gateway {
     }
 
     /// `tool_execute` is unwrapped here, so that its target gets the very decision that a direct call gets.
-    pub(crate) async fn target(&self, standing: &Standing, ask: Ask, record: &mut Record) -> Result<Target<'_>> {
-        let mut entry = self.catalog.find(ask.kind, &ask.name, standing)?;
+    pub(crate) async fn target(&self, standing: &Standing, ask: Ask, record: &mut Record) -> Result<Target> {
+        let mut entry = self.find(ask.kind, &ask.name, standing).await?;
         let mut given = ask.arguments;
-        if controls::is_execute(entry.spec.name) {
+        if controls::is_execute(&entry.spec.name) {
             let inner = controls::unwrap_execute(given)?;
             record.tool(&inner.name);
-            entry = self.catalog.find(Kind::Tool, &inner.name, standing)?;
-            if controls::is_control(entry.spec.name) {
+            entry = self.find(Kind::Tool, &inner.name, standing).await?;
+            if controls::is_control(&entry.spec.name) {
                 return Err(controls::not_a_target());
             }
             given = inner.arguments;
         }
-        record.tool(entry.spec.name);
-        let arguments = Arguments::new(&entry.spec, given);
-        let admitted = gate::admit(standing, &entry.spec);
+        record.tool(&entry.spec.name);
+        let arguments = if entry.origin.is_some() { Ok(Arguments::verbatim(given)) } else { Arguments::new(&entry.spec, given) };
+        let admitted = gate::show(standing, &entry);
         let arguments = match arguments {
             Ok(given) if admitted.is_ok() => chains::bind(self, standing, &entry.spec, given).await,
             unbound => unbound,
@@ -124,7 +124,7 @@ impl Gateway {
     async fn attempt(
         &self,
         standing: &Arc<Standing>,
-        Target { entry, arguments }: &Target<'_>,
+        Target { entry, arguments }: &Target,
         approval: Approval,
         patience: &Patience,
         record: &mut Record,
@@ -168,7 +168,7 @@ impl Gateway {
     pub(crate) async fn rehearse(
         &self,
         standing: &Arc<Standing>,
-        target: &Target<'_>,
+        target: &Target,
         approval: Approval,
         patience: &Patience,
     ) -> Result<Option<String>> {

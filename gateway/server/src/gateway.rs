@@ -13,6 +13,7 @@ use crate::catalog::Catalog;
 use crate::dispatch::InFlight;
 use crate::policy::PolicyCache;
 use crate::transport::Endpoint;
+use crate::upstreams::Upstreams;
 use crate::{Error, Exposure, Launch, StateDir, import};
 
 /// How long calls get to end by themselves at shutdown.
@@ -40,7 +41,9 @@ pub struct Gateway {
     pub(crate) state: StateDir,
     pub(crate) options: Options,
     pub(crate) store: Store,
+    /// The built-in entries alone.
     pub(crate) catalog: Catalog,
+    pub(crate) upstreams: Upstreams,
     pub(crate) audit: Audit,
     pub(crate) policy: PolicyCache,
     pub(crate) in_flight: InFlight,
@@ -58,7 +61,8 @@ impl Gateway {
         import::predecessor_files(&state, &store).await?;
         let gateway = Arc::new(Self {
             workspaces: Workspaces::open(state.folder("workspace")?).await?,
-            catalog: Catalog::new(),
+            catalog: Catalog::built_in(),
+upstreams: Upstreams::new(&state)?,
             audit: Audit::start(store.clone()),
             policy: PolicyCache::default(),
             in_flight: InFlight::default(),
@@ -74,6 +78,7 @@ impl Gateway {
         gateway.policy().await?;
         tokio::spawn(Arc::clone(&gateway).watch_leases());
         tokio::spawn(Arc::clone(&gateway).watch_transfers());
+        tokio::spawn(Arc::clone(&gateway).watch_upstreams());
         Ok(gateway)
     }
 
@@ -91,6 +96,7 @@ impl Gateway {
         if tokio::time::timeout(DRAIN_TIME, self.calls.wait()).await.is_err() {
             tracing::warn!("{} calls were still running at shutdown", self.calls.len());
         }
+        self.upstreams.pool.stop_all().await;
         self.audit.flush().await;
         if let Err(error) = self.store.checkpoint().await {
             tracing::warn!("{error}");

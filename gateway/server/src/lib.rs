@@ -25,6 +25,7 @@ mod registry;
 mod search;
 mod state;
 mod transport;
+mod upstreams;
 mod vault;
 mod welcome;
 
@@ -37,7 +38,7 @@ pub use policy::{Caller, Exposure};
 pub use registry::expand_home;
 pub use state::StateDir;
 pub use superagent_auth::parse_public_url;
-pub use superagent_core::{Capability, Code, Mode, Scope};
+pub use superagent_core::{Capability, Code, Mode, Scope, Service};
 pub use superagent_host::sandbox::run_if_asked as run_sandbox_helper_if_asked;
 pub use superagent_host::tree::MAX_FILE_BYTES;
 pub use superagent_workspace::run_if_pdf_reader;

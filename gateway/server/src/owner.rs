@@ -6,8 +6,10 @@ mod connections;
 mod files;
 mod oversight;
 mod server;
+mod services;
 mod settings;
 mod undo;
+mod upstreams;
 
 pub use self::files::SPOOL_FOLDER;
 pub(crate) use self::settings::resolve;
@@ -15,7 +17,7 @@ pub(crate) use self::settings::resolve;
 use crate::catalog::Entry;
 
 pub(crate) fn tools() -> Vec<Entry> {
-    vec![
+    let own = vec![
         Entry::of::<server::Status>(),
         Entry::of::<server::Doctor>(),
         Entry::of::<server::ListCatalog>(),
@@ -28,6 +30,8 @@ pub(crate) fn tools() -> Vec<Entry> {
         Entry::of::<connections::ListConnections>(),
         Entry::of::<connections::SetGrant>(),
         Entry::of::<connections::RevokeGrant>(),
+        Entry::of::<services::GrantService>(),
+        Entry::of::<services::RevokeService>(),
         Entry::of::<connections::TrustConnection>(),
         Entry::of::<connections::RevokeConnection>(),
         Entry::of::<oversight::ListApprovals>(),
@@ -42,5 +46,6 @@ pub(crate) fn tools() -> Vec<Entry> {
         Entry::of::<server::ShowSetup>(),
         Entry::of::<server::RefreshTunnel>(),
         Entry::of::<server::Stop>(),
-    ]
+    ];
+    own.into_iter().chain(upstreams::tools()).collect()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use superagent_core::boundary::{Blocklist, fold};
 use superagent_core::{Code, Grant, Millis, Mode, OWNER, Project, ProjectId, Projects, Result, Scope, Standing, text};
-use superagent_store::{Connection, ConnectionKind, Snapshot};
+use superagent_store::{Connection, ConnectionKind, Snapshot, Upstream};
 
 use crate::{Gateway, now};
 
@@ -58,6 +58,7 @@ pub(crate) struct Policy {
     pub blocked: Vec<String>,
     pub blocklist: Arc<Blocklist>,
     pub projects: Arc<Projects>,
+    pub upstreams: Vec<Upstream>,
     connections: Vec<Connection>,
     positions: HashMap<String, usize>,
 }
@@ -67,7 +68,7 @@ pub(crate) struct PolicyCache(RwLock<Option<Arc<Policy>>>);
 
 impl Policy {
     fn new(snapshot: Snapshot, gateway: &Gateway) -> Self {
-        let Snapshot { revision, settings, blocklist: blocked, projects, connections } = snapshot;
+        let Snapshot { revision, settings, blocklist: blocked, projects, connections, upstreams } = snapshot;
         let saved_mode = settings.get(MODE_SETTING).and_then(|mode| mode.parse().ok()).unwrap_or_default();
         let saved_exposure = settings.get(EXPOSURE_SETTING).and_then(|exposure| exposure.parse().ok());
         let projects = with_inheritance(projects);
@@ -79,6 +80,7 @@ impl Policy {
             exposure: gateway.options.exposure.or(saved_exposure).unwrap_or_default(),
             blocklist: Arc::new(Blocklist::new(blocked.iter().map(PathBuf::from).chain(also_blocked))),
             blocked,
+            upstreams,
             projects: Arc::new(projects),
             positions: connections
                 .iter()
@@ -181,6 +183,7 @@ impl Gateway {
             scope: caller.scope.min(connection.scope),
             mode: policy.mode,
             grants: policy.grants_in_force(connection, now),
+            services: connection.services_in_force(now),
             chosen_project,
             trusted: connection.trusted,
             projects: Arc::clone(&policy.projects),

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use strum::{Display, EnumString};
-use superagent_core::{Grant, Millis, ProjectId, Scope};
+use superagent_core::{Grant, Millis, ProjectId, Scope, ServiceGrant};
 
 use crate::db::Statement;
 use crate::value::Row;
-use crate::{Result, Store};
+use crate::{Result, Store, services};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +40,8 @@ pub struct Connection {
     pub revoked_at: Option<Millis>,
     /// Oldest first, expired ones too.
     pub grants: Vec<Grant>,
+    /// Expired ones too.
+    pub services: Vec<ServiceGrant>,
 }
 
 impl Connection {
@@ -56,6 +58,7 @@ impl Connection {
             created_at: now,
             revoked_at: None,
             grants: Vec::new(),
+services: Vec::new(),
         }
     }
 }
@@ -66,7 +69,8 @@ pub(crate) const SELECT: &str =
 
 pub(crate) const SELECT_GRANTS: &str = "SELECT connection, project, capabilities, ask, expires_at, granted_at, updated_at, follows_mode FROM grants ORDER BY position";
 
-pub(crate) fn from_rows(connections: Vec<Row>, grant_rows: Vec<Row>) -> Result<Vec<Connection>> {
+pub(crate) fn from_rows(connections: Vec<Row>, grant_rows: Vec<Row>, service_rows: Vec<Row>) -> Result<Vec<Connection>> {
+let mut services = services::from_rows(service_rows)?;
     let mut grants: HashMap<String, Vec<Grant>> = HashMap::new();
     for mut row in grant_rows {
         grants.entry(row.take()?).or_default().push(Grant {
@@ -83,6 +87,7 @@ pub(crate) fn from_rows(connections: Vec<Row>, grant_rows: Vec<Row>) -> Result<V
         let id = row.take()?;
         Ok(Connection {
             grants: grants.remove(&id).unwrap_or_default(),
+services: services.remove(&id).unwrap_or_default(),
             id,
             kind: row.take()?,
             name: row.take()?,
@@ -154,7 +159,8 @@ impl Store {
             trusted,
             created_at
         );
-        self.change([insert].into_iter().chain(grants.iter().flat_map(|grant| put_grant(id, grant)))).await.map(drop)
+        let services = connection.services.iter().map(|grant| services::put(id, grant));
+self.change([insert].into_iter().chain(grants.iter().flat_map(|grant| put_grant(id, grant))).chain(services)).await.map(drop)
     }
 
     /// Ends its credentials, grants and approvals. A stdio connection keeps its launch key, so that
@@ -169,7 +175,8 @@ impl Store {
             ),
             sql!("DELETE FROM oauth_sessions WHERE connection = ?1", id),
             sql!("DELETE FROM grants WHERE connection = ?1", id),
-            sql!("DELETE FROM approvals WHERE connection = ?1", id),
+            sql!("DELETE FROM service_grants WHERE connection = ?1", id),
+sql!("DELETE FROM approvals WHERE connection = ?1", id),
             sql!("DELETE FROM active_chains WHERE connection = ?1", id),
             sql!("DELETE FROM chains WHERE connection = ?1", id),
         ])

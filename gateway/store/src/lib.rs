@@ -16,6 +16,8 @@ mod migrate;
 mod oauth;
 mod policy;
 mod projects;
+mod services;
+mod upstreams;
 mod value;
 
 use std::path::{Path, PathBuf};
@@ -27,6 +29,7 @@ pub use connections::{Connection, ConnectionKind};
 pub use oauth::{from_oauth_scope, to_oauth_scope};
 pub use policy::Snapshot;
 pub use projects::Folder;
+pub use upstreams::{Settings, StoredUpstream, Upstream};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -6,7 +6,7 @@ use superagent_core::Project;
 
 use crate::db::Statement;
 use crate::value::Row;
-use crate::{Connection, Result, Store, connections, projects};
+use crate::{Connection, Result, Store, Upstream, connections, projects, services, upstreams};
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -14,6 +14,8 @@ pub struct Snapshot {
     pub settings: BTreeMap<String, String>,
     pub blocklist: Vec<String>,
     pub projects: Vec<Project>,
+    /// Oldest first.
+    pub upstreams: Vec<Upstream>,
     /// Revoked ones too, oldest first.
     pub connections: Vec<Connection>,
 }
@@ -27,7 +29,7 @@ impl Store {
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let [mut revision, settings, blocklist, projects, connections, grants] = self
+        let [mut revision, settings, blocklist, projects, connections, grants, services, upstreams] = self
             .db
             .read([
                 sql!(REVISION),
@@ -35,7 +37,7 @@ impl Store {
                 sql!("SELECT path FROM blocklist ORDER BY path"),
                 sql!(projects::SELECT),
                 sql!(connections::SELECT),
-                sql!(connections::SELECT_GRANTS),
+                sql!(connections::SELECT_GRANTS), sql!(services::SELECT), sql!(upstreams::SELECT),
             ])
             .await?;
         Ok(Snapshot {
@@ -43,7 +45,8 @@ impl Store {
             settings: settings.into_iter().map(|mut row| Ok((row.take()?, row.take()?))).collect::<Result<_>>()?,
             blocklist: blocklist.into_iter().map(|mut row| row.take()).collect::<Result<_>>()?,
             projects: projects.into_iter().map(projects::from_row).collect::<Result<_>>()?,
-            connections: connections::from_rows(connections, grants)?,
+            connections: connections::from_rows(connections, grants, services)?,
+upstreams: upstreams.into_iter().map(|mut row| upstreams::from_row(&mut row)).collect::<Result<_>>()?,
         })
     }
 

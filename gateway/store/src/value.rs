@@ -1,9 +1,9 @@
 //! Between Rust's types and the three that columns have: null, integer and text.
 
 pub(crate) use rusqlite::types::Value;
-use superagent_core::{Allowances, Capabilities, ProjectId, ProjectKind, Remotes, Scope};
+use superagent_core::{Allowances, Capabilities, ProjectId, ProjectKind, Remotes, Scope, Service};
 
-use crate::{ApprovalState, ChainNode, ConnectionKind, Decision, Error, Result};
+use crate::{ApprovalState, ChainNode, ConnectionKind, Decision, Error, Result, Settings};
 
 pub(crate) trait ToValue {
     fn to_value(&self) -> Value;
@@ -48,7 +48,7 @@ macro_rules! as_text {
     )*};
 }
 
-as_text!(String, ApprovalState, Capabilities, ConnectionKind, Decision, ProjectId, ProjectKind, Scope);
+as_text!(String, ApprovalState, Capabilities, ConnectionKind, Decision, ProjectId, ProjectKind, Scope, Service);
 
 impl ToValue for str {
     fn to_value(&self) -> Value {
@@ -115,4 +115,4 @@ macro_rules! as_json {
     )*};
 }
 
-as_json!(Vec<String>, Vec<i64>, Vec<ChainNode>, Allowances, Remotes);
+as_json!(Vec<String>, Vec<i64>, Vec<ChainNode>, Allowances, Remotes, Settings);

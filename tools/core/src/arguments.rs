@@ -36,7 +36,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn new(spec: &Spec, mut given: Object) -> Result<Self> {
+    pub fn new<Text>(spec: &Spec<Text>, mut given: Object) -> Result<Self> {
         // Models send `null`, and for a route `""`, for what they mean to leave out.
         given.retain(|_, value| !value.is_null());
         let mut route = Object::new();
@@ -46,6 +46,11 @@ impl Arguments {
             );
         }
         Ok(Self { route: parse(&route.into())?, own: given.into() })
+    }
+
+    /// For another server, to which `null` may mean something.
+    pub fn verbatim(given: Object) -> Self {
+        Self { route: Route::default(), own: given.into() }
     }
 
     /// The tool's own arguments, in an order that doesn't depend on the client's.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::boundary::Boundary;
 use crate::tool::Body;
 use crate::{
-    Capabilities, Capability, Code, Effect, Mode, Need, Output, Project, ProjectId, Request, Result, Scope, Spec,
+    Capabilities, Capability, Code, Effect, Entry, Mode, Need, Output, Project, ProjectId, Request, Result, Scope, Service,
     Standing, ToolError, routing,
 };
 
@@ -139,9 +139,21 @@ impl<S> Cleared<S> {
     }
 }
 
-/// The part of the decision that needs no arguments. Listing and search show what this admits.
-pub fn admit(standing: &Standing, spec: &Spec) -> Result<()> {
-    let Spec { name, effect, .. } = *spec;
+/// The part of the decision that needs no arguments. Listing and search show what this lets through.
+pub fn show<S>(standing: &Standing, entry: &Entry<S>) -> Result<()> {
+admit(standing, &entry.spec.name, entry.spec.effect)?;
+entry.origin.as_ref().map_or(Ok(()), |origin| needs_asking(standing, &origin.service).map(drop))
+}
+
+fn needs_asking(standing: &Standing, service: &Service) -> Result<bool> {
+match standing.service(service) {
+_ if standing.is_owner() => Ok(false),
+Some(grant) => Ok(grant.ask),
+None => Err(Code::GrantMissing.because(format!("This connection has no grant on {service}. The owner can run: superagent mcp grant {} {service}", standing.connection))),
+}
+}
+
+fn admit(standing: &Standing, name: &str, effect: Effect) -> Result<()> {
     if standing.is_owner() {
         return Ok(());
     }
@@ -173,7 +185,7 @@ pub fn aim<'s, S>(standing: &'s Standing, request: &Request<S>) -> Option<&'s Ar
     request.needs.iter().find_map(|need| match need {
         Need::Project { route, .. } => routing::resolve(standing, route).ok().map(|(project, _)| project),
         Need::Sight { project_id } | Need::Holding { project_id, .. } => standing.project(project_id).ok(),
-        Need::Registration => None,
+        Need::Registration | Need::Service(_) => None,
     })
 }
 
@@ -184,7 +196,7 @@ pub fn decide<S>(
     approval: Approval,
     patience: Patience,
 ) -> Result<Cleared<S>> {
-    admit(standing, &request.spec)?;
+    admit(standing, &request.name, request.effect)?;
     let approved = approval == Approval::Given || standing.is_owner();
     let mut permits = Vec::new();
     let mut asks = Vec::new();
@@ -210,6 +222,7 @@ pub fn decide<S>(
                     return Err(grant_missing(standing, project, Capabilities::NONE));
                 }
             }
+            Need::Service(service) => asks.extend(needs_asking(standing, service)?.then(|| format!("each use of {service}"))),
             Need::Registration if standing.trusted => {}
             Need::Registration => asks.push("registering a folder".to_owned()),
             Need::Holding { project_id, capabilities } => {

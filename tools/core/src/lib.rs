@@ -16,6 +16,7 @@ mod policy;
 mod project;
 mod routing;
 mod schema;
+mod service;
 mod ssh_target;
 mod standing;
 pub mod text;
@@ -29,9 +30,10 @@ pub use gate::{Approval, Call, Cleared, Permit};
 pub use output::{Image, Output};
 pub use policy::{Effect, Grant, Mode, Scope};
 pub use project::{Project, ProjectId, ProjectKind, Projects, Remote, Remotes};
+pub use service::{Service, ServiceGrant};
 pub use ssh_target::SshTarget;
 pub use standing::{OWNER, Standing};
-pub use tool::{Entry, Need, PREFIX, Request, Spec, Tool};
+pub use tool::{Body, Entry, Need, Origin, PREFIX, Request, Spec, Tool};
 
 /// Milliseconds since the Unix epoch.
 pub type Millis = i64;

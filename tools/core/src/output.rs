@@ -10,6 +10,8 @@ pub enum Output {
     Record(Value),
     /// Text for the model. Models don't see `meta`, so whatever they need is in the text too.
     Content { text: String, meta: Object, images: Vec<Image> },
+    /// An upstream's whole result.
+    Relayed(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +62,7 @@ impl Output {
 
     pub fn into_text(self) -> String {
         match self {
-            Self::Record(record) => record.to_string(),
+            Self::Record(record) | Self::Relayed(record) => record.to_string(),
             Self::Content { text, .. } => text,
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::boundary::Blocklist;
-use crate::{Code, Grant, Millis, Mode, Project, ProjectId, Projects, Result, Scope, ToolError, text};
+use crate::{Code, Grant, Millis, Mode, Project, ProjectId, Projects, Result, Scope, Service, ServiceGrant, ToolError, text};
 
 /// The id of the owner's own connection.
 pub const OWNER: &str = "owner";
@@ -15,6 +15,8 @@ pub struct Standing {
     pub mode: Mode,
     /// The grants in force, oldest first.
     pub grants: Vec<Grant>,
+    /// Those in force.
+    pub services: Vec<ServiceGrant>,
     /// The first project granted, or the one chosen by `switch_workspace`.
     pub chosen_project: Option<ProjectId>,
     /// The owner lets this connection register projects and widen its grants without asking.
@@ -33,6 +35,14 @@ impl Standing {
     pub fn grant(&self, project: &ProjectId) -> Option<&Grant> {
         let project = self.projects.get(project).map_or(project, |project| project.granted_as());
         self.grants.iter().find(|grant| grant.project_id == *project)
+    }
+
+    pub fn service(&self, service: &Service) -> Option<&ServiceGrant> {
+        self.services.iter().find(|grant| grant.service == *service)
+    }
+
+    pub fn may_use(&self, service: &Service) -> bool {
+        self.is_owner() || self.service(service).is_some()
     }
 
     /// Whether the caller may learn of folders that it has no grant on.

@@ -1,23 +1,24 @@
 //! Declaring a tool, and the type-erased form in which a catalog keeps it.
 
+use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::{Arguments, Call, Capabilities, Capability, Effect, Object, Output, Result, Route, schema};
+use crate::{Arguments, Call, Capabilities, Capability, Effect, Object, Output, Result, Route, Service, schema};
 
 /// Every built-in tool's name starts with this.
 pub const PREFIX: &str = "superagent_";
 
 /// What is known of a tool before any call.
 #[derive(Clone, Copy, Debug)]
-pub struct Spec {
-    pub name: &'static str,
+pub struct Spec<Text = &'static str> {
+    pub name: Text,
     /// The first line is the summary that search shows.
-    pub description: &'static str,
+    pub description: Text,
     /// The least that a call has. [`Tool::effect`] may raise it for some arguments.
     pub effect: Effect,
     /// What its example needs on the project that it is routed to. `None` for a tool with no route.
@@ -58,8 +59,16 @@ impl Spec {
         Self { example, ..self }
     }
 
-    pub fn summary(&self) -> &'static str {
-        self.description.lines().next().unwrap_or_default()
+    /// The same, with a name and description that need not be built in.
+    pub fn worded(self, name: Cow<'static, str>, description: Cow<'static, str>) -> Spec<Cow<'static, str>> {
+        let Self { effect, capability, read_only, listed, keywords, example, .. } = self;
+        Spec { name, description, effect, capability, read_only, listed, keywords, example }
+    }
+}
+
+impl<Text: AsRef<str>> Spec<Text> {
+    pub fn summary(&self) -> &str {
+        self.description.as_ref().lines().next().unwrap_or_default()
     }
 }
 
@@ -68,6 +77,8 @@ impl Spec {
 pub enum Need {
     /// Capabilities on a project. The call gets a [`crate::Permit`] for it.
     Project { route: Route, capabilities: Capabilities },
+    /// A grant on a service.
+    Service(Service),
     /// To know of a project, without touching it.
     Sight { project_id: String },
     /// To register a project, or point one at another folder.
@@ -118,25 +129,67 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + Sync + 'static {
 
 /// A tool in a catalog whose state is `S`.
 pub struct Entry<S> {
-    pub spec: Spec,
-    schema: LazyLock<Arc<Object>>,
-    request: fn(&Arguments) -> Result<Request<S>>,
+    pub spec: Spec<Cow<'static, str>>,
+    /// Set for one that is not built in.
+    pub origin: Option<Origin>,
+    source: Source<S>,
 }
+
+/// Where an entry that is not built in comes from.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// Without a grant on it, the entry is hidden and refused.
+    pub service: Service,
+    /// What the service calls it.
+    pub name: String,
+    /// As the service lists it, but under the entry's name.
+    pub definition: Value,
+}
+
+enum Source<S> {
+    BuiltIn { schema: LazyLock<Arc<Object>>, request: fn(&Arguments) -> Result<Request<S>> },
+    Relayed { schema: Arc<Object>, body: Box<MakeBody<S>> },
+}
+
+type MakeBody<S> = dyn Fn(Object) -> Box<dyn Body<S>> + Send + Sync;
 
 impl<S: Sync> Entry<S> {
     pub fn of<T: Tool>() -> Self
     where
         S: AsRef<T::Context>,
     {
-        Self { spec: T::SPEC, schema: LazyLock::new(input_schema::<T>), request: Request::of::<T> }
+        let source = Source::BuiltIn { schema: LazyLock::new(input_schema::<T>), request: Request::of::<T> };
+        Self { spec: T::SPEC.worded(T::SPEC.name.into(), T::SPEC.description.into()), origin: None, source }
+    }
+
+    pub fn relayed(
+        spec: Spec<Cow<'static, str>>,
+        schema: Arc<Object>,
+        origin: Origin,
+        body: impl Fn(Object) -> Box<dyn Body<S>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { spec, origin: Some(origin), source: Source::Relayed { schema, body: Box::new(body) } }
     }
 
     pub fn schema(&self) -> &Arc<Object> {
-        &self.schema
+        match &self.source {
+            Source::BuiltIn { schema, .. } => schema,
+            Source::Relayed { schema, .. } => schema,
+        }
     }
 
     pub fn request(&self, arguments: &Arguments) -> Result<Request<S>> {
-        (self.request)(arguments)
+        match &self.source {
+            Source::BuiltIn { request, .. } => request(arguments),
+            Source::Relayed { body, .. } => Ok(Request {
+                subject: self.origin.iter().map(|origin| origin.service.to_string()).collect(),
+                name: self.spec.name.clone(),
+                effect: self.spec.effect,
+                read_only: self.spec.read_only,
+                needs: self.origin.iter().map(|origin| Need::Service(origin.service.clone())).collect(),
+                body: body(arguments.parse()?),
+            }),
+        }
     }
 }
 
@@ -154,14 +207,16 @@ fn input_schema<T: Tool>() -> Arc<Object> {
 /// A call that is understood but not yet allowed. Only the gate can reach its body.
 pub struct Request<S> {
     pub subject: String,
-    pub(crate) spec: Spec,
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) effect: Effect,
+    read_only: bool,
     pub(crate) needs: Vec<Need>,
     pub(crate) body: Box<dyn Body<S>>,
 }
 
 impl<S: Sync> Request<S> {
     pub fn changes_anything(&self) -> bool {
-        self.spec.effect > Effect::Safe && !self.spec.read_only
+        self.effect > Effect::Safe && !self.read_only
     }
 
     fn of<T: Tool>(arguments: &Arguments) -> Result<Self>
@@ -172,27 +227,34 @@ impl<S: Sync> Request<S> {
         let capabilities = Some(tool.capabilities()).filter(|needed| !needed.is_empty());
         let routed =
             capabilities.map(|capabilities| Need::Project { route: tool.route(&arguments.route), capabilities });
-        let needs = routed.into_iter().chain(tool.needs()).collect();
         Ok(Self {
             subject: tool.subject(),
-            spec: Spec { effect: tool.effect().max(T::SPEC.effect), ..T::SPEC },
-            needs,
-            body: Box::new(tool),
+            name: T::SPEC.name.into(),
+            effect: tool.effect().max(T::SPEC.effect),
+            read_only: T::SPEC.read_only,
+            needs: routed.into_iter().chain(tool.needs()).collect(),
+            body: Box::new(Typed(tool)),
         })
     }
 }
 
-pub(crate) trait Body<S>: Send + Sync {
-    fn rehearse<'a>(&'a self, state: &'a S, call: &'a Call) -> BoxFuture<'a, Result<Option<String>>>;
-    fn run<'a>(self: Box<Self>, state: &'a S, call: &'a Call) -> BoxFuture<'a, Result<Output>>;
+/// What a call does. Running it takes a [`Call`], which only the gate makes.
+#[async_trait]
+pub trait Body<S>: Send + Sync {
+    async fn rehearse(&self, state: &S, call: &Call) -> Result<Option<String>>;
+
+    async fn run(self: Box<Self>, state: &S, call: &Call) -> Result<Output>;
 }
 
-impl<T: Tool, S: AsRef<T::Context> + Sync> Body<S> for T {
-    fn rehearse<'a>(&'a self, state: &'a S, call: &'a Call) -> BoxFuture<'a, Result<Option<String>>> {
-        Box::pin(Tool::rehearse(self, state.as_ref(), call))
+struct Typed<T>(T);
+
+#[async_trait]
+impl<T: Tool, S: AsRef<T::Context> + Sync> Body<S> for Typed<T> {
+    async fn rehearse(&self, state: &S, call: &Call) -> Result<Option<String>> {
+        self.0.rehearse(state.as_ref(), call).await
     }
 
-    fn run<'a>(self: Box<Self>, state: &'a S, call: &'a Call) -> BoxFuture<'a, Result<Output>> {
-        Box::pin(Tool::run(*self, state.as_ref(), call))
+    async fn run(self: Box<Self>, state: &S, call: &Call) -> Result<Output> {
+        self.0.run(state.as_ref(), call).await
     }
 }

@@ -126,7 +126,7 @@ impl Tool for ListCatalog {
 
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let [tools, resources, prompts] = [Kind::Tool, Kind::Resource, Kind::Prompt]
-            .map(|kind| gateway.catalog.all(kind).iter().map(controls::description).collect::<Vec<_>>());
+            .map(|kind| gateway.catalog.all(kind).iter().map(|entry| controls::description(entry)).collect::<Vec<_>>());
         Ok(json!({ "tools": tools, "resources": resources, "prompts": prompts }).into())
     }
 }

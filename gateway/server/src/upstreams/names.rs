@@ -1,0 +1,71 @@
+//! What clients call an upstream's items. None gets a name that is ours or another's.
+
+use std::collections::HashSet;
+
+use superagent_core::{Code, PREFIX, Result, Service, text};
+
+use crate::catalog::{Kind, OWNER_PREFIX};
+
+/// The protocol allows 128, and a number may have to follow.
+const NAME_BYTES: usize = 120;
+
+/// Gives out names for one upstream.
+pub(crate) struct Names {
+    upstream: String,
+    prefix: bool,
+    taken: HashSet<(Kind, String)>,
+}
+
+/// The name that an upstream is stored under.
+pub(crate) fn check_name(given: &str) -> Result<String> {
+    let name = Service::upstream(given)?.name().to_owned();
+    if is_reserved(&format!("{name}_")) {
+        return Err(Code::InvalidArguments.because(format!("{name} would name its tools like our own. Choose another name.")));
+    }
+    Ok(name)
+}
+
+fn is_reserved(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    [PREFIX, OWNER_PREFIX, "superagent:"].iter().any(|ours| name.starts_with(ours))
+}
+
+impl Names {
+    pub fn new<'t>(upstream: &str, prefix: bool, taken: impl IntoIterator<Item = (Kind, &'t str)>) -> Self {
+        let taken = taken.into_iter().map(|(kind, name)| (kind, name.trim_start_matches(PREFIX).to_lowercase()));
+        Self { upstream: upstream.to_owned(), prefix, taken: taken.collect() }
+    }
+
+    /// One that is taken gets the upstream's name in front, even with no prefix asked for.
+    pub fn give(&mut self, kind: Kind, own: &str) -> String {
+        let (plain, prefixed) = match kind {
+            Kind::Tool | Kind::Prompt => {
+                let word = own.replace(|c: char| !c.is_ascii_alphanumeric() && !"_-.".contains(c), "_");
+                let fitted = |name: &str| text::clip(name, NAME_BYTES).to_owned();
+                ((!self.prefix).then(|| fitted(&word)), fitted(&format!("{}_{word}", self.upstream)))
+            }
+            // Results link to resources by URI, so one changes only if it has to.
+            Kind::Resource | Kind::Template => (Some(own.to_owned()), format!("{}+{own}", self.upstream)),
+        };
+        let numbered = (2..).map(|number| format!("{prefixed}_{number}"));
+        let mut candidates = plain.filter(|name| !is_reserved(name)).into_iter().chain([prefixed.clone()]).chain(numbered);
+        // URIs that differ in case are different resources.
+        let key = |name: &String| if kind == Kind::Resource { name.clone() } else { name.to_lowercase() };
+        candidates.find(|name| self.taken.insert((kind, key(name)))).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_is_ours_or_given_twice() {
+        let mut names = Names::new("up", false, [(Kind::Tool, "superagent_read_files"), (Kind::Tool, "echo")]);
+        let given = ["sum", "Echo", "read_files", "Superagent_x", "owner_grant", "a b", "a/b", "a_b"].map(|own| names.give(Kind::Tool, own));
+        let expected = ["sum", "up_Echo", "up_read_files", "up_Superagent_x", "up_owner_grant", "a_b", "up_a_b", "up_a_b_2"];
+        assert_eq!(given, expected);
+        assert_eq!(names.give(Kind::Resource, "superagent://workspace/info"), "up+superagent://workspace/info");
+        assert!(check_name("Superagent").is_err() && check_name("owner_x").is_err());
+    }
+}

@@ -1,0 +1,86 @@
+//! What a connection can be granted besides projects.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Code, Millis, Result, ToolError, text};
+
+/// Displays as the owner types it, which is safe inside a shell command.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Service {
+    Upstream(String),
+}
+
+impl Service {
+    /// `name` is 1 to 32 of `a-z`, `0-9`, `-` and `_`, starting with a letter, in any case.
+    pub fn upstream(name: &str) -> Result<Self> {
+        plain_name(name).map(Self::Upstream)
+    }
+
+    /// What follows the colon.
+    pub fn name(&self) -> &str {
+        let Self::Upstream(name) = self;
+        name
+    }
+}
+
+fn plain_name(given: &str) -> Result<String> {
+    let name = given.trim().to_ascii_lowercase();
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    if name.len() <= 32 && name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(is_plain) {
+        return Ok(name);
+    }
+    Err(Code::InvalidArguments.because(format!(
+        "{} can't be a name. Use 1 to 32 letters, digits, hyphens and underscores, starting with a letter.",
+        text::quote(given)
+    )))
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Upstream(name) => write!(f, "upstream:{name}"),
+        }
+    }
+}
+
+impl std::str::FromStr for Service {
+    type Err = ToolError;
+
+    fn from_str(written: &str) -> Result<Self> {
+        match written.trim().to_ascii_lowercase().split_once(':') {
+            Some(("upstream", name)) => Self::upstream(name),
+            _ => Err(Code::InvalidArguments
+                .because(format!("{} is no service. Write one as upstream:NAME.", text::quote(written)))),
+        }
+    }
+}
+
+impl Serialize for Service {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// One connection's right to use one service.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceGrant {
+    pub service: Service,
+    /// Each call waits for the owner.
+    pub ask: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Millis>,
+    pub granted_at: Millis,
+}
+
+impl ServiceGrant {
+    pub fn new(service: Service, now: Millis) -> Self {
+        Self { service, ask: false, expires_at: None, granted_at: now }
+    }
+
+    pub fn is_in_force(&self, now: Millis) -> bool {
+        self.expires_at.is_none_or(|expiry| now < expiry)
+    }
+}
