@@ -17,6 +17,15 @@ fn start(client: &impl Client, command: &str, until: &str) -> Reply {
     started
 }
 
+/// A host closes the channel as it kills a sandbox, a moment before the last process in it has ended.
+#[track_caller]
+fn assert_gone(sleepers: &Sleepers) {
+    match PLACE {
+        crate::support::Place::Local => assert_eq!(sleepers.count(), 0),
+        crate::support::Place::Ssh => eventually(|| (sleepers.count() == 0).then_some(())),
+    }
+}
+
 #[test]
 fn one_call_gives_the_exit_code_and_both_streams_in_order() {
     let home = Home::on(PLACE);
@@ -98,7 +107,7 @@ fn what_a_shell_leaves_running_is_listed_and_can_be_stopped() {
         ["running"]
     );
     assert_eq!(process(&client, "stop", &reply, json!({})).record()["state"], "stopped");
-    assert_eq!(sleepers.count(), 0);
+    assert_gone(&sleepers);
 }
 
 #[test]

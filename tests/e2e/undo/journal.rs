@@ -113,8 +113,14 @@ fn large_patch(home: &Home) -> Value {
     patch(&sections)
 }
 
+fn processes_in(folder: &Path) -> std::collections::HashSet<std::path::PathBuf> {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|process| process.path());
+    processes.filter(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(folder))).collect()
+}
+
 /// Sends `patch`, and kills the server as soon as it has touched the file `number`.
 fn kill_during(home: &Home, patch: &Value, number: usize) {
+    let bystanders = processes_in(&home.demo);
     let mut client = home.stdio("--allow-dangerous");
     let path = home.demo.join(format!("f{number}"));
     let look = || path.metadata().map(|it| (it.ino(), it.len())).ok();
@@ -126,6 +132,10 @@ fn kill_during(home: &Home, patch: &Value, number: usize) {
         std::thread::yield_now();
     }
     client.process.as_mut().unwrap().kill().unwrap();
+    // A host finishes the step that it is in. Its shells stay in the root until they end.
+    if PLACE == crate::support::Place::Ssh {
+        crate::support::eventually(|| processes_in(&home.demo).is_subset(&bystanders).then_some(()));
+    }
 }
 
 /// Starting is enough to recover here. Another host is reached at the first use of its history.
