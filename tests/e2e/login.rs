@@ -185,6 +185,29 @@ fn a_login_serves_the_bridge_and_the_verbs_until_logout() {
 }
 
 #[test]
+fn an_upstream_renews_a_refused_token_by_itself() {
+    let (owner, laptop) = (Home::new(), Home::new());
+    let refused = Arc::new(Mutex::new(None));
+    let first = Arc::clone(&refused);
+    let (_upstream, url) = proxied(&owner, move |request, port| {
+        let token = request.headers.get("authorization").filter(|_| request.body.contains("tools/call"));
+        let is_stale = token.is_some_and(|token| first.lock().unwrap().get_or_insert(token.clone()) == token);
+        if is_stale { Packet::new(401, &[], "") } else { request.forward(port) }
+    });
+    sign_in(&laptop, &owner, &url);
+    laptop.ok(&format!("mcp add-http far {url} --oauth"));
+    let token = laptop.token("agent", "admin", "upstream:far");
+    let read = json!({ "name": "far_superagent_get_workspace", "arguments": {} });
+    let (server, _) = laptop.serve_open();
+    let client = server.client(&token);
+    assert_contains!(client.request("tools/call", read.clone())["result"], "demo");
+    assert!(refused.lock().unwrap().is_some());
+
+    laptop.ok(&format!("mcp logout {url}"));
+    assert_contains!(client.request("tools/call", read), format!("superagent mcp login {url}"));
+}
+
+#[test]
 fn a_wider_scope_takes_a_new_login() {
     let (owner, laptop) = (Home::new(), Home::new());
     let server = owner.serve("--allow-dangerous");

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use rmcp::model::ErrorCode;
 use serde_json::Value;
+use superagent_upstream::MESSAGE_BYTES;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Stdin};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -25,8 +26,6 @@ use super::credential::Credential;
 use crate::failure::Result;
 use crate::report::Report;
 
-/// The gateway's own limit.
-const MESSAGE_BYTES: usize = 16 << 20;
 const IN_FLIGHT: usize = 256;
 /// Replies that wait for a slow reader.
 const OUTBOX: usize = 64;

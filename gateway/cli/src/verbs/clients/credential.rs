@@ -1,88 +1,57 @@
 //! The bearer token for a remote gateway: one that was given, or the saved login's, kept fresh.
 
-use std::sync::Arc;
-
-use tokio::sync::Mutex;
+use superagent_server::StateDir;
+use superagent_server::logins::{LoginError, SavedLogin};
 use url::Url;
 
-use super::login::saved::LoginFile;
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 
 pub enum Credential {
     Given(String),
-    Saved(Arc<Saved>),
-}
-
-pub struct Saved {
-    url: Url,
-    file: LoginFile,
-    /// Held while this process renews.
-    renewing: Arc<Mutex<()>>,
+    Saved(Url, SavedLogin),
 }
 
 impl Credential {
     pub fn new(url: &Url, given: Option<&str>) -> Result<Self> {
         Ok(match given.map(str::trim).filter(|token| !token.is_empty()) {
             Some(token) => Self::Given(token.to_owned()),
-            None => {
-                Self::Saved(Arc::new(Saved { url: url.clone(), file: LoginFile::of(url)?, renewing: Arc::default() }))
-            }
+            None => Self::Saved(url.clone(), SavedLogin::of(&StateDir::from_environment()?, url)?),
         })
     }
 
-    /// Reads the file each time, so that a login or a logout holds from the next request.
     pub async fn token(&self) -> Result<Option<String>> {
-        let saved = match self {
-            Self::Given(token) => return Ok(Some(token.clone())),
-            Self::Saved(saved) => saved,
-        };
-        let Some(session) = saved.file.load()? else { return Ok(None) };
-        if !session.is_due() {
-            return Ok(Some(session.access_token));
-        }
-        match self.replace(&session.access_token).await {
-            // The old token may have minutes left. If not, the gateway's 401 leads here again.
-            Err(failure) if failure.code != "unauthorized" => Ok(Some(session.access_token)),
-            renewed => renewed.map(Some),
+        match self {
+            Self::Given(token) => Ok(Some(token.clone())),
+            Self::Saved(url, login) => login.token().await.map_err(|error| advised(url, error)),
         }
     }
 
-    /// A token in place of one that is refused or about to expire.
+    /// A token in place of one that is refused.
     pub async fn replace(&self, stale: &str) -> Result<String> {
-        let Self::Saved(saved) = self else {
+        let Self::Saved(url, login) = self else {
             let advice = "Get another from its owner, or unset SUPERAGENT_MCP_TOKEN and run `superagent mcp login`.";
             return Err(Failure::new("unauthorized", format!("The gateway refuses the token. {advice}")));
         };
-        let turn = Arc::clone(&saved.renewing).lock_owned().await;
-        let (saved, stale) = (Arc::clone(saved), stale.to_owned());
-        // In a task of its own: if a cancelled request dropped it halfway, the next refresh token would be lost.
-        let renewal = tokio::spawn(async move { (saved.renew(&stale).await, turn).0 });
-        renewal.await.map_err(std::io::Error::other)?
+        login.replace(stale).await.map_err(|error| advised(url, error))
     }
 
     /// Waits for a renewal that is under way.
     pub async fn settle(&self) {
-        if let Self::Saved(saved) = self {
-            drop(saved.renewing.lock().await);
+        if let Self::Saved(_, login) = self {
+            login.settle().await;
         }
     }
 }
 
-impl Saved {
-    async fn renew(&self, stale: &str) -> Result<String> {
-        let _lock = self.file.lock().await?;
-        let session = self.file.load()?.ok_or_else(|| signed_out(&self.url))?;
-        if session.access_token != stale {
-            return Ok(session.access_token);
-        }
-        let session = session.refresh().await.map_err(|failure| match failure.code.as_str() {
-            "unauthorized" => sign_in_again(&self.url, &format!("The login has ended. {failure}")),
-            _ => failure,
-        })?;
-        self.file.save(&session)?;
-        Ok(session.access_token)
+impl From<LoginError> for Failure {
+    fn from(error: LoginError) -> Self {
+        Self::new(error.code, error.message)
     }
+}
+
+fn advised(url: &Url, error: LoginError) -> Failure {
+    if error.has_ended() { sign_in_again(url, &error.message) } else { error.into() }
 }
 
 pub fn signed_out(url: &Url) -> Failure {

@@ -1,19 +1,18 @@
 //! `mcp login` and `mcp logout`.
 
 mod callback;
-pub mod oauth;
-pub mod saved;
+mod oauth;
 
 use std::io::Write;
 use std::process::Stdio;
 
 use serde_json::json;
-use superagent_server::{Code, Scope};
+use superagent_server::logins::LoginFile;
+use superagent_server::{Code, Scope, StateDir};
 use url::Url;
 
 use self::callback::Callback;
 use self::oauth::Authorization;
-use self::saved::LoginFile;
 use crate::args::Login;
 use crate::discovery::{self, SignIn};
 use crate::failure::{Failure, Result};
@@ -23,7 +22,7 @@ const SCOPES: [&str; 3] = ["mcp:tools", "mcp:tools:write", "mcp:tools:admin"];
 
 pub async fn sign_in(options: &Login) -> Result<Report> {
     let url = &options.url;
-    let file = LoginFile::of(url)?;
+    let file = LoginFile::of(&StateDir::from_environment()?, url)?;
     let found = discovery::discover(url).await.map_err(|why| Failure::new("discovery_failed", why))?;
     let SignIn::OAuth(server) = found else {
         let advice = "Set SUPERAGENT_MCP_TOKEN; its owner makes one with `superagent mcp token create`.";
@@ -63,7 +62,7 @@ pub async fn sign_in(options: &Login) -> Result<Report> {
 
 /// Forgets the login even if the gateway is gone, as a quick tunnel's is for good.
 pub async fn sign_out(url: &Url) -> Result<Report> {
-    let file = LoginFile::of(url)?;
+    let file = LoginFile::of(&StateDir::from_environment()?, url)?;
     let missing =
         || Failure::new(Code::NotFound, format!("No login is saved for {url}. Use the URL you signed in to."));
     let _lock = file.lock().await?;

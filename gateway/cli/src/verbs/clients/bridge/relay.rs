@@ -8,13 +8,15 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER}
 use reqwest::{Response, StatusCode};
 use serde_json::json;
 use superagent_server::Code;
+use superagent_upstream::headers::SESSION;
+use superagent_upstream::web::{self, JSON_OR_EVENTS};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::headers::{Context, SESSION};
+use super::headers::Context;
 use super::message::{Message, Outbox};
 use super::replies;
-use crate::discovery::{self, JSON_OR_EVENTS};
+use crate::discovery;
 use crate::failure::{Failure, Result};
 use crate::verbs::clients::credential::{Credential, sign_in_again, signed_out};
 
@@ -39,7 +41,7 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(url: Url, credential: Credential, outbox: Outbox) -> Result<Self> {
-        let http = discovery::http(&url).map_err(lost)?;
+        let http = web::http(&url).map_err(lost)?;
         Ok(Self { url, http, credential, context: Mutex::default(), reopening: Default::default(), outbox })
     }
 
@@ -140,7 +142,7 @@ impl Relay {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => {
                     return sent.map_err(|error| {
-                        let why = discovery::unreachable(&self.url, &error);
+                        let why = web::unreachable(&self.url, &error);
                         if error.is_connect() { lost(why) } else { cut_off(message, &why) }
                     });
                 }
@@ -151,11 +153,7 @@ impl Relay {
     /// Passes on what comes before the response, and gives the response, if one is due.
     async fn receive(&self, request: &Message, response: Response) -> Result<Option<Message>> {
         let Some(id) = request.request_id() else {
-            return if response.status().is_success() {
-                Ok(None)
-            } else {
-                Err(lost(discovery::refusal(response).await))
-            };
+            return if response.status().is_success() { Ok(None) } else { Err(lost(web::refusal(response).await)) };
         };
         let session = response.headers().get(SESSION).cloned();
         let mut replies = replies::of(response);

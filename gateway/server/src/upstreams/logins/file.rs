@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use superagent_server::{Code, StateDir, Vault};
+use superagent_upstream::web;
 use tokio::time::Instant;
 use url::Url;
 
-use super::oauth::Session;
-use crate::discovery;
-use crate::failure::{Failure, Result};
+use super::{LoginError, Result, Session};
+use crate::{StateDir, Vault};
 
 /// A holder makes one request at most, so this outlasts several.
 const LOCK_TIME: Duration = Duration::from_secs(40);
@@ -24,10 +23,9 @@ pub struct LoginFile {
 }
 
 impl LoginFile {
-    pub fn of(url: &Url) -> Result<Self> {
-        let state = StateDir::from_environment()?;
-        let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, discovery::stem(url).as_bytes()).as_ref()[..16]);
-        Ok(Self { path: state.folder("logins")?.join(name), vault: Vault::of(&state)? })
+    pub fn of(state: &StateDir, url: &Url) -> Result<Self> {
+        let name = data_encoding::HEXLOWER.encode(&digest(&SHA256, web::stem(url).as_bytes()).as_ref()[..16]);
+        Ok(Self { path: state.folder("logins")?.join(name), vault: Vault::of(state)? })
     }
 
     /// Needs no lock, since the file is replaced in one step.
@@ -56,7 +54,7 @@ impl LoginFile {
                 Err(TryLockError::WouldBlock) => {
                     let why =
                         format!("Another process holds {}. End it if it is stuck, and try again.", path.display());
-                    return Err(Failure::new(Code::Timeout, why));
+                    return Err(LoginError::new("timeout", why));
                 }
             }
         }
