@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use self::directory::{
-    Admission, Choice, Directory, Event, Offer, OfferedCapability, OfferedConnection, OfferedProject,
+    Admission, Choice, Directory, Event, Offer, OfferedCapability, OfferedConnection, OfferedProject, OfferedService,
+    ServiceChoice,
 };
 pub(crate) use self::guesses::Guesses;
 use crate::client::display_name;
@@ -110,6 +111,7 @@ pub enum Unlock {
 pub struct Decision {
     pub connection_name: Option<String>,
     pub choices: Vec<Choice>,
+    pub services: Vec<ServiceChoice>,
     pub carry_over: Option<String>,
 }
 
@@ -213,6 +215,7 @@ impl Authority {
             client_id: &pending.client_id,
             scope: pending.scope,
             choices: &decision.choices,
+            services: &decision.services,
             carry_over: decision.carry_over.as_deref(),
         };
         let session = Session {

@@ -26,7 +26,7 @@ pub use bearer::{Identity, StepUp, new_bearer_token, stable_bearer_token};
 pub use client::{Client, MAX_UNAPPROVED_CLIENTS, Registration};
 pub use consent::{
     Admission, AuthorizeError, AuthorizeRequest, Choice, Decision, Directory, Event, Offer, OfferedCapability,
-    OfferedConnection, OfferedProject, Pending, Unlock,
+    OfferedConnection, OfferedProject, OfferedService, Pending, ServiceChoice, Unlock,
 };
 pub use document::Fetcher;
 pub use error::{Error, Unavailable};

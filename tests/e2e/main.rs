@@ -25,9 +25,12 @@ mod register;
 mod registry;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod search;
+mod sessions;
 mod ssh;
 mod tunnels;
 mod undo;
+mod upstreams;
 mod verbs;
 mod wire;
 

@@ -35,6 +35,8 @@ pub enum Event<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Offer {
     pub projects: Vec<OfferedProject>,
+    /// Never ticked beforehand.
+    pub services: Vec<OfferedService>,
     /// Connections whose grants can be carried over.
     pub connections: Vec<OfferedConnection>,
     /// What the owner should know before deciding. Backticks mark commands.
@@ -57,6 +59,13 @@ pub struct OfferedCapability {
 }
 
 #[derive(Clone, Debug)]
+pub struct OfferedService {
+    pub name: String,
+    /// What granting it allows, and at what risk.
+    pub meaning: &'static str,
+}
+
+#[derive(Clone, Debug)]
 pub struct OfferedConnection {
     pub id: String,
     pub name: String,
@@ -73,11 +82,19 @@ pub struct Choice {
     pub ask: bool,
 }
 
+/// One ticked service.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServiceChoice {
+    pub service: String,
+    pub ask: bool,
+}
+
 #[derive(Debug)]
 pub struct Admission<'a> {
     pub name: String,
     pub client_id: &'a str,
     pub scope: Scope,
     pub choices: &'a [Choice],
+    pub services: &'a [ServiceChoice],
     pub carry_over: Option<&'a str>,
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Response};
 use url::Url;
 
 use super::{Routes, Shared, pages, parameters};
-use crate::{AuthorizeError, Choice, Decision, Error, Site, Unlock};
+use crate::{AuthorizeError, Choice, Decision, Error, ServiceChoice, Site, Unlock};
 
 pub(super) async fn start(
     State(routes): Shared,
@@ -85,9 +85,14 @@ impl Form {
                 ask: self.all("ask").any(|ask| ask == ticked),
             })
         });
+        let services = self.all("service").map(|ticked| ServiceChoice {
+            service: ticked.into(),
+            ask: self.all("ask_service").any(|ask| ask == ticked),
+        });
         Decision {
             connection_name: self.one("connection_name").map(str::to_owned),
             choices: choices.collect(),
+            services: services.collect(),
             carry_over: self.one("carry_over").map(str::to_owned),
         }
     }

@@ -9,7 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::AUTHORIZE_PATH;
 use crate::consent::Provenance;
-use crate::{Offer, OfferedProject, Pending, Scope, redirect};
+use crate::{Offer, OfferedProject, OfferedService, Pending, Scope, redirect};
 
 const STYLE: &str = include_str!("pages.css");
 
@@ -89,7 +89,7 @@ pub(super) fn ask_for_grants(pending: &Pending, sealed: &str, offer: &Offer) -> 
                         span {
                             bdi { (connection.name) } " " code { (connection.id) }
                             small { (connection.grants) }
-                            small { @if connection.widened { "Plus what is ticked below." } @else { "Exactly these, whatever is ticked below for the same projects." } }
+                            small { @if connection.widened { "Plus what is ticked below." } @else { "Exactly these, whatever is ticked below for the same projects and services." } }
                         }
                     }
                 }
@@ -100,6 +100,8 @@ pub(super) fn ask_for_grants(pending: &Pending, sealed: &str, offer: &Offer) -> 
             @if offer.projects.is_empty() {
                 p.quiet { (prose("None is registered. You can approve now, then use `superagent mcp project add` and `superagent mcp grant`.")) }
             }
+            @if !offer.services.is_empty() { h2 { "Services" } }
+            @for offered in &offer.services { (service(offered)) }
             label.field for="name" { "Name for this connection" }
             input #name type="text" name="connection_name" maxlength="80" value=(pending.client_name);
             .buttons {
@@ -171,6 +173,22 @@ fn project(project: &OfferedProject) -> Markup {
                         "Ask me"
                     }
                 }
+            }
+        }
+    }
+}
+
+fn service(service: &OfferedService) -> Markup {
+    html! {
+        .capability {
+            label.option {
+                input type="checkbox" name="service" value=(service.name);
+                span { code { (service.name) } small.warning { (service.meaning) } }
+            }
+            label.ask {
+                input type="checkbox" name="ask_service" value=(service.name)
+                    aria-label={ "Ask me before each use of " (service.name) };
+                "Ask me"
             }
         }
     }

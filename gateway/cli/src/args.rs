@@ -2,9 +2,11 @@
 
 mod clients;
 mod mcp;
+mod setup;
 mod transfer;
 mod tunnel;
 mod undo;
+mod upstreams;
 mod work;
 
 use std::path::PathBuf;
@@ -15,9 +17,11 @@ use superagent_server::{AuthMode, Options, parse_public_url};
 
 pub use self::clients::*;
 pub use self::mcp::*;
+pub use self::setup::*;
 pub use self::transfer::*;
 pub use self::tunnel::*;
 pub use self::undo::*;
+pub use self::upstreams::*;
 pub use self::work::*;
 use crate::failure::{Failure, Result};
 
@@ -72,6 +76,9 @@ pub enum Command {
         #[arg(short, long)]
         port: Option<u16>,
     },
+    /// Install an optional part
+    #[command(subcommand)]
+    Setup(Setup),
     /// Check the installation
     Doctor,
     /// List this release's commands, tools and protocol versions
@@ -129,6 +136,9 @@ pub struct Serve {
     /// Requests a second for each connection; 0 for no limit
     #[arg(long, env = "SUPERAGENT_RATE_LIMIT", value_name = "N", default_value_t = 200)]
     pub rate_limit: u32,
+    /// Give clients of the 2025 revisions a session, so that upstream servers can ask them things
+    #[arg(long)]
+    pub sessions: bool,
 }
 
 impl Serve {

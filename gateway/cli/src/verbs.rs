@@ -6,16 +6,18 @@ mod oversight;
 mod projects;
 mod serve;
 mod settings;
+mod setup;
 mod system;
 mod tools;
 mod transfer;
 mod tunnel;
 mod undo;
+mod upstreams;
 mod work;
 
 use std::path::Path;
 
-use crate::args::{Cli, Command, Mcp, OneCall, Remote, Security, Token};
+use crate::args::{Cli, Command, Mcp, OneCall, Remote, Security, Setup, Token};
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 use crate::report::{Format, Report};
@@ -38,6 +40,7 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         Command::McpServer(options) => serve::stdio(options).await,
         Command::Mcp(Mcp::OneCall(verb)) => one_call(verb).await,
         Command::Mcp(Mcp::Clients(verb)) => clients::run(verb, format).await,
+        Command::Mcp(Mcp::Upstreams(verb)) => upstreams::run(verb, format).await,
         Command::Yolo { mode } => as_owner(async |client| settings::yolo(client, mode).await).await,
         Command::Security(Security::Block(action)) => {
             as_owner(async |client| settings::block(client, action).await).await
@@ -48,6 +51,7 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         Command::Pull(options) => as_owner(async |client| transfer::pull(client, options, format).await).await,
         Command::Status => as_owner(system::status).await,
         Command::Stop { port } => system::stop(port).await,
+        Command::Setup(Setup::Search { from }) => setup::search(from.as_deref(), format).await,
         Command::Doctor => as_owner(system::doctor).await,
         Command::Capabilities => as_owner(system::capabilities).await,
         Command::Completions { shell } => Ok(system::completions(shell)),

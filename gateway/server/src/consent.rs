@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use superagent_auth::{
-    self as auth, Admission, Event, Offer, OfferedCapability, OfferedConnection, OfferedProject, Unavailable,
+    self as auth, Admission, Event, Offer, OfferedCapability, OfferedConnection, OfferedProject, OfferedService,
+    Unavailable,
 };
-use superagent_core::{Capabilities, Capability, Code, Effect, Grant, Mode, Project};
+use superagent_core::{Capabilities, Capability, Code, Effect, Grant, Mode, Project, Service, ServiceGrant};
 use superagent_store::{Connection, ConnectionKind, from_oauth_scope};
 
 use crate::launch::new_connection;
@@ -54,6 +55,17 @@ fn describe(grant: &Grant) -> String {
     format!("{}: {}", grant.project_id, grant.capabilities.iter().map(marked).collect::<Vec<_>>().join(", "))
 }
 
+fn describe_service(grant: &ServiceGrant) -> String {
+    format!("{}{}", grant.service, if grant.ask { " (asks)" } else { "" })
+}
+
+fn offer_service(service: Service) -> OfferedService {
+    let meaning = match service {
+        Service::Upstream(_) => "Use this upstream server. It runs with your rights, outside every project's limits.",
+    };
+    OfferedService { name: service.to_string(), meaning }
+}
+
 #[async_trait]
 impl auth::Directory for Gateway {
     async fn default_scope(&self) -> Result<auth::Scope, Unavailable> {
@@ -86,7 +98,8 @@ impl auth::Directory for Gateway {
         };
         let offer_connection = |connection: &Connection| {
             let grants = policy.grants_in_force(connection, now);
-            let grants: Vec<_> = grants.iter().map(describe).collect();
+            let services = connection.services_in_force(now);
+            let grants: Vec<_> = grants.iter().map(describe).chain(services.iter().map(describe_service)).collect();
             (!grants.is_empty()).then(|| OfferedConnection {
                 id: connection.id.clone(),
                 name: connection.name.clone(),
@@ -106,6 +119,7 @@ impl auth::Directory for Gateway {
         };
         Ok(Offer {
             projects: projects.into_iter().map(|project| offer_project(project)).collect(),
+            services: policy.services().map(offer_service).collect(),
             connections: earlier.filter_map(offer_connection).take(OFFERED_CONNECTIONS).collect(),
             notices,
         })
@@ -118,6 +132,7 @@ impl auth::Directory for Gateway {
         let mut connection = Connection {
             client_id: Some(admission.client_id.to_owned()),
             grants: earlier.map(|earlier| policy.grants_in_force(earlier, now)).unwrap_or_default(),
+            services: earlier.map(|earlier| earlier.services_in_force(now)).unwrap_or_default(),
             ..new_connection(ConnectionKind::Oauth, admission.name, from_oauth_scope(admission.scope), now)?
         };
         // The first grant becomes the default.
@@ -143,6 +158,14 @@ impl auth::Directory for Gateway {
             grant.capabilities = grant.capabilities | capability.into();
             if choice.ask {
                 grant.ask = grant.ask | capability.into();
+            }
+        }
+        for choice in admission.services {
+            let Some(service) = policy.services().find(|it| it.to_string() == choice.service) else { continue };
+            let ticked = ServiceGrant { service, ask: choice.ask, expires_at: None, granted_at: now };
+            match connection.services.iter_mut().find(|carried| carried.service == ticked.service) {
+                Some(carried) => carried.ask |= ticked.ask,
+                None => connection.services.push(ticked),
             }
         }
         self.store.add_connection(&connection, None).await?;

@@ -43,6 +43,7 @@ pub use superagent_host::sandbox::run_if_asked as run_sandbox_helper_if_asked;
 pub use superagent_host::tree::MAX_FILE_BYTES;
 pub use superagent_workspace::run_if_pdf_reader;
 pub use transport::{AuthMode, HttpOptions, HttpServer, connect_owner, presence, serve_stream};
+pub use upstreams::logins;
 pub use vault::Vault;
 pub use welcome::{Invitation, Ready};
 

@@ -14,6 +14,8 @@ pub enum Mcp {
     OneCall(OneCall),
     #[command(flatten)]
     Clients(super::Clients),
+    #[command(flatten)]
+    Upstreams(super::Upstreams),
     /// Reach the gateway from the internet, through Cloudflare or OpenAI
     Tunnel {
         #[command(subcommand)]
@@ -68,10 +70,14 @@ pub enum OneCall {
         #[command(subcommand)]
         action: Option<Connections>,
     },
-    /// Set what a connection may do in a project, replacing its earlier grant
+    /// Set what a connection may do in a project or with a service, replacing its earlier grant
     Grant(Grant),
-    /// Take a connection's grant on a project away
-    Revoke { connection: String, project: String },
+    /// Take a connection's grant on a project or service away
+    Revoke {
+        connection: String,
+        /// A project, or a service such as upstream:NAME
+        project: String,
+    },
     /// Print a new approval code, for one OAuth sign-in
     Code,
     /// Answer the calls that wait for you
@@ -189,13 +195,14 @@ pub enum Connections {
 pub struct Grant {
     /// An id, or a name that only one connection has
     pub connection: String,
+    /// A project, or a service such as upstream:NAME
     pub project: String,
     /// Any of read, write, execute, git, push, worktree, planning, chain, network [default: read]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = capability)]
     pub capabilities: Vec<Capability>,
-    /// Capabilities for which each call waits for your approval
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = capability)]
-    pub ask: Vec<Capability>,
+    /// Capabilities for which each call waits for your approval. For a service, --ask alone
+    #[arg(long, value_name = "A,B", num_args = 0..=1, value_delimiter = ',', value_parser = capability)]
+    pub ask: Option<Vec<Capability>>,
     /// How long the grant lasts, such as 2h or 7d
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub expires: Option<Duration>,

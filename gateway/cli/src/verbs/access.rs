@@ -1,11 +1,11 @@
 //! Codes, tokens, connections and grants.
 
 use serde_json::{Value, json};
-use superagent_server::Scope;
+use superagent_server::{Scope, Service};
 
 use crate::args::{Connections, Grant};
 use crate::client::Client;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::report::{Report, items, plain, table, time};
 
 pub async fn code(client: &Client) -> Result<Report> {
@@ -41,7 +41,10 @@ pub async fn connections(client: &Client, action: Option<Connections>) -> Result
                     |it| {
                         let grants = match it.get("revokedAt") {
                             Some(at) => format!("revoked {}", time(at)),
-                            None => items(&it["grants"]).iter().map(describe).collect::<Vec<_>>().join("; "),
+                            None => {
+                                let all = items(&it["grants"]).iter().chain(items(&it["services"]));
+                                all.map(describe).collect::<Vec<_>>().join("; ")
+                            }
                         };
                         let scope = plain(&it["scope"]) + if it["trusted"] == true { " (trusted)" } else { "" };
                         [plain(&it["id"]), plain(&it["name"]), plain(&it["kind"]), scope, grants]
@@ -61,14 +64,23 @@ pub async fn connections(client: &Client, action: Option<Connections>) -> Result
 }
 
 pub async fn grant(client: &Client, grant: Grant) -> Result<Report> {
-    let arguments = json!({
-        "connection": grant.connection,
-        "projectId": grant.project,
-        "capabilities": grant.capabilities,
-        "ask": grant.ask,
-        "expiresInMs": grant.expires.map(|lifetime| u64::try_from(lifetime.as_millis()).unwrap_or(u64::MAX)),
-    });
-    Ok(Report::of(client.record("owner_grant", arguments).await?, |granted| {
+    let Grant { connection, project, capabilities, ask, expires } = grant;
+    let (tool, mut arguments) = if is_service(&project) {
+        if !capabilities.is_empty() || ask.as_ref().is_some_and(|named| !named.is_empty()) {
+            return Err(Failure::usage(
+                "A service has no capabilities. Leave them out; --ask alone makes each call wait.",
+            ));
+        }
+        ("owner_grant_service", json!({ "service": project, "ask": ask.is_some() }))
+    } else {
+        if ask.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Failure::usage("For a project, --ask needs capabilities, as in --ask push,execute."));
+        }
+        ("owner_grant", json!({ "projectId": project, "capabilities": capabilities, "ask": ask }))
+    };
+    arguments["connection"] = json!(connection);
+    arguments["expiresInMs"] = json!(expires.map(|lifetime| u64::try_from(lifetime.as_millis()).unwrap_or(u64::MAX)));
+    Ok(Report::of(client.record(tool, arguments).await?, |granted| {
         format!(
             "{} now has {}.\n{}",
             plain(&granted["connection"]),
@@ -79,22 +91,26 @@ pub async fn grant(client: &Client, grant: Grant) -> Result<Report> {
 }
 
 pub async fn revoke(client: &Client, connection: &str, project: &str) -> Result<Report> {
-    Ok(Report::of(
-        client.record("owner_revoke_grant", json!({ "connection": connection, "projectId": project })).await?,
-        |done| {
-            format!(
-                "{connection} {} grant on {project}.",
-                if done["revoked"] == true { "has lost its" } else { "had no" }
-            )
-        },
-    ))
+    let (tool, key) =
+        if is_service(project) { ("owner_revoke_service", "service") } else { ("owner_revoke_grant", "projectId") };
+    Ok(Report::of(client.record(tool, json!({ "connection": connection, key: project })).await?, |done| {
+        format!("{connection} {} grant on {project}.", if done["revoked"] == true { "has lost its" } else { "had no" })
+    }))
 }
 
-/// `app: read,write,push(ask) until …`
+/// No project's id has a colon, so a mistyped service gets the advice for services.
+fn is_service(target: &str) -> bool {
+    target.contains(':') || target.parse::<Service>().is_ok()
+}
+
+/// `app: read,write,push(ask) until …`, or `upstream:docs(ask) until …`
 fn describe(grant: &Value) -> String {
+    let until = grant.get("expiresAt").map(|at| format!(" until {}", time(at))).unwrap_or_default();
+    if let Some(service) = grant["service"].as_str() {
+        return format!("{service}{}{until}", if grant["ask"] == true { "(ask)" } else { "" });
+    }
     let marked =
         |capability: &Value| plain(capability) + if items(&grant["ask"]).contains(capability) { "(ask)" } else { "" };
     let capabilities: Vec<_> = items(&grant["capabilities"]).iter().map(marked).collect();
-    let until = grant.get("expiresAt").map(|at| format!(" until {}", time(at)));
-    format!("{}: {}{}", plain(&grant["projectId"]), capabilities.join(","), until.unwrap_or_default())
+    format!("{}: {}{until}", plain(&grant["projectId"]), capabilities.join(","))
 }

@@ -95,6 +95,7 @@ impl Tool for ListConnections {
         let shown = policy.clients().filter(|connection| self.all || connection.revoked_at.is_none());
         let shown = shown.map(|connection| Connection {
             grants: connection.grants.iter().filter_map(current).collect(),
+            services: connection.services_in_force(call.standing().now),
             ..connection.clone()
         });
         Ok(json!({ "connections": shown.collect::<Vec<_>>() }).into())
@@ -135,15 +136,7 @@ impl Tool for SetGrant {
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let (policy, now) = (gateway.policy().await?, call.standing().now);
         let (connection, project) = (policy.client(&self.connection)?, call.standing().main_project(&self.project_id)?);
-        match (connection.revoked_at, connection.kind) {
-            (None, _) => {}
-            (Some(_), ConnectionKind::Stdio) => gateway.store.reinstate(&connection.id).await?,
-            (Some(_), _) => {
-                return Err(
-                    Code::NotFound.because(format!("The connection {} was revoked. Make a new one.", connection.id))
-                );
-            }
-        }
+        ready_for_a_grant(gateway, connection).await?;
         let grant = Grant {
             expires_at: self.expires_in_ms.map(|lifetime| now.saturating_add_unsigned(lifetime)),
             ..Grant::new(project.id.clone(), self.granted(), self.ask.unwrap_or_default(), now)
@@ -161,6 +154,17 @@ impl Tool for SetGrant {
             None
         };
         Ok(json!({ "connection": connection.id, "grant": grant, "note": note }).into())
+    }
+}
+
+/// A revoked stdio connection comes back, since its IDE has no other way to connect anew.
+pub(super) async fn ready_for_a_grant(gateway: &Gateway, connection: &Connection) -> Result<()> {
+    match (connection.revoked_at, connection.kind) {
+        (None, _) => Ok(()),
+        (Some(_), ConnectionKind::Stdio) => Ok(gateway.store.reinstate(&connection.id).await?),
+        (Some(_), _) => {
+            Err(Code::NotFound.because(format!("The connection {} was revoked. Make a new one.", connection.id)))
+        }
     }
 }
 
@@ -255,6 +259,7 @@ impl Tool for RevokeConnection {
         let connection = &policy.client(&self.connection)?.id;
         gateway.store.revoke_connection(connection, call.standing().now).await?;
         gateway.workspaces.sandbox.forget(connection).await;
+        gateway.upstreams.pool.forget_connection(connection).await;
         Ok(json!({ "connection": connection, "revoked": true }).into())
     }
 }

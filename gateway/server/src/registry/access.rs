@@ -28,8 +28,8 @@ impl Tool for ListProjectAccess {
     .keywords("permissions capabilities rights allowed");
 
     async fn run(self, _: &Gateway, call: &Call) -> Result<Output> {
-        let Standing { connection, grants, .. } = &**call.standing();
-        Ok(json!({ "connection": connection, "grants": grants, "capabilities": Capabilities::ALL }).into())
+        let Standing { connection, grants, services, .. } = &**call.standing();
+        Ok(json!({ "connection": connection, "grants": grants, "services": services, "capabilities": Capabilities::ALL }).into())
     }
 }
 

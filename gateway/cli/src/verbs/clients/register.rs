@@ -13,8 +13,11 @@ use serde_json::json;
 use superagent_server::Code;
 
 use self::entry::Launcher;
-use self::file::SettingsFile;
+pub use self::entry::Syntax;
+pub use self::file::SettingsFile;
 use self::ides::{IDES, Places, Profile};
+pub use self::json::Json;
+pub use self::toml::Toml;
 use crate::args::{Ide, Register};
 use crate::failure::{Failure, Result};
 use crate::report::Report;

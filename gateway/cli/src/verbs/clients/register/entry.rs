@@ -15,6 +15,7 @@ const URL_KEYS: [&str; 2] = ["url", "serverUrl"];
 
 /// Edits a settings file's text, and leaves the rest of it as it is.
 pub trait Syntax {
+    fn read(&self, text: &str) -> Result<Value, Flaw>;
     fn has(&self, text: &str, path: &[&str]) -> Result<bool, Flaw>;
     /// Makes any missing parents. If the value is there already, the text comes back unchanged.
     fn set(&self, text: &str, path: &[&str], value: &Value) -> Result<String, Flaw>;

@@ -23,6 +23,11 @@ const JSONC: ParseOptions = ParseOptions {
 pub struct Json;
 
 impl Syntax for Json {
+    fn read(&self, text: &str) -> Result<Value, Flaw> {
+        jsonc_parser::parse_to_serde_value(text, &JSONC)
+            .map_err(|error| Flaw::at(text.as_bytes(), error.range().start, error.kind()))
+    }
+
     fn has(&self, text: &str, path: &[&str]) -> Result<bool, Flaw> {
         Ok(matches!(follow(text, &parse(text)?, path)?, End::Found(_)))
     }

@@ -9,6 +9,10 @@ use super::entry::{Flaw, Syntax};
 pub struct Toml;
 
 impl Syntax for Toml {
+    fn read(&self, text: &str) -> Result<Value, Flaw> {
+        Ok(parse(text)?.into_item().into_value().map_or(Value::Null, |root| as_json(&root)))
+    }
+
     fn has(&self, text: &str, path: &[&str]) -> Result<bool, Flaw> {
         Ok(follow(&parse(text)?, path)?.is_some())
     }
@@ -71,6 +75,18 @@ fn follow<'a>(document: &'a Document<&str>, path: &[&str]) -> Result<Option<&'a 
         (item, parent) = (child, name);
     }
     Ok(Some(item))
+}
+
+fn as_json(value: &toml_edit::Value) -> Value {
+    match value {
+        toml_edit::Value::String(text) => text.value().as_str().into(),
+        toml_edit::Value::Integer(number) => (*number.value()).into(),
+        toml_edit::Value::Float(number) => (*number.value()).into(),
+        toml_edit::Value::Boolean(flag) => (*flag.value()).into(),
+        toml_edit::Value::Datetime(time) => time.value().to_string().into(),
+        toml_edit::Value::Array(items) => items.iter().map(as_json).collect(),
+        toml_edit::Value::InlineTable(fields) => fields.iter().map(|(key, value)| (key, as_json(value))).collect(),
+    }
 }
 
 fn implicit() -> Item {

@@ -1,0 +1,103 @@
+//! Grants on what is no project, such as an upstream server.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use superagent_core::{Call, Code, Effect, Output, Result, Scope, Service, ServiceGrant, Spec, Tool, text};
+
+use super::connections::ready_for_a_grant;
+use crate::Gateway;
+use crate::policy::Policy;
+
+impl Policy {
+    /// Every service that can be granted now.
+    pub fn services(&self) -> impl Iterator<Item = Service> {
+        self.upstreams.iter().map(|upstream| Service::Upstream(upstream.name.clone()))
+    }
+
+    fn service(&self, typed: &str) -> Result<Service> {
+        let wanted = typed.trim().to_ascii_lowercase();
+        self.services().find(|service| service.to_string() == wanted).ok_or_else(|| {
+            let names: Vec<_> = self.services().map(|service| service.to_string()).collect();
+            Code::NotFound.because(format!(
+                "There is no service {}.{} `superagent mcp list` shows each NAME for upstream:NAME.",
+                text::quote(typed),
+                text::suggestion(text::nearest(&wanted, names.iter().map(String::as_str)))
+            ))
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct GrantService {
+    /// An id, or a name that only one connection has.
+    connection: String,
+    /// Such as upstream:NAME.
+    service: String,
+    /// Each call waits for approval.
+    #[serde(default)]
+    ask: bool,
+    expires_in_ms: Option<u64>,
+}
+
+impl Tool for GrantService {
+    type Context = Gateway;
+
+    const SPEC: Spec = Spec::new(
+        Effect::Owner,
+        "superagent_owner_grant_service",
+        "Let a connection use a service, replacing its earlier grant.",
+    )
+    .example(r#"{"connection":"ci","service":"upstream:docs","ask":true}"#);
+
+    fn subject(&self) -> String {
+        format!("{} {}", self.connection, self.service)
+    }
+
+    async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
+        let (policy, now) = (gateway.policy().await?, call.standing().now);
+        let (connection, service) = (policy.client(&self.connection)?, policy.service(&self.service)?);
+        ready_for_a_grant(gateway, connection).await?;
+        let expires_at = self.expires_in_ms.map(|lifetime| now.saturating_add_unsigned(lifetime));
+        let grant = ServiceGrant { service, ask: self.ask, expires_at, granted_at: now };
+        gateway.store.put_service_grant(&connection.id, &grant).await?;
+
+        let note = if connection.scope == Scope::Read {
+            Some("This connection's scope is read, so it can call none of the service's dangerous tools.")
+        } else if !policy.mode.allows(Effect::Dangerous) {
+            Some(
+                "The mode is off, so it can call none of the service's dangerous tools, unless its server has --allow-dangerous. `superagent yolo scoped` changes that.",
+            )
+        } else {
+            None
+        };
+        Ok(json!({ "connection": connection.id, "grant": grant, "note": note }).into())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RevokeService {
+    connection: String,
+    service: String,
+}
+
+impl Tool for RevokeService {
+    type Context = Gateway;
+
+    const SPEC: Spec =
+        Spec::new(Effect::Owner, "superagent_owner_revoke_service", "Take a connection's grant on a service away.")
+            .example(r#"{"connection":"ci","service":"upstream:docs"}"#);
+
+    fn subject(&self) -> String {
+        format!("{} {}", self.connection, self.service)
+    }
+
+    async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
+        let policy = gateway.policy().await?;
+        let (connection, service) = (&policy.client(&self.connection)?.id, policy.service(&self.service)?);
+        let revoked = gateway.store.remove_service_grant(connection, &service).await?;
+        Ok(json!({ "connection": connection, "service": service.to_string(), "revoked": revoked }).into())
+    }
+}

@@ -1,0 +1,9 @@
+//! Other MCP servers behind the gate.
+
+mod faults;
+mod import;
+mod managing;
+mod menu;
+mod pins;
+mod relay;
+mod verbs;
