@@ -10,6 +10,7 @@ use superagent_core::{Approval, Code, Millis, Result, Standing, ToolError};
 use superagent_store::{ApprovalRequest, ApprovalState};
 
 use crate::dispatch::Target;
+use crate::upstreams::relay;
 use crate::{Caller, Gateway, now};
 
 const LIFETIME: Millis = 60 * 60_000;
@@ -69,10 +70,12 @@ impl Gateway {
         held: &ToolError,
         patience: &Patience,
     ) -> Result<ApprovalRequest> {
-        let (tool, route, arguments) = (&*target.entry.spec.name, &target.arguments.route, target.arguments.canonical());
+        let (tool, route, arguments) =
+            (&*target.entry.spec.name, &target.arguments.route, target.arguments.canonical());
         let preview = self
             .rehearse(standing, target, Approval::Given, patience)
             .await?
+            .or_else(|| relay::purpose().map(|purpose| format!("A {purpose}.")))
             .unwrap_or_else(|| format!("{arguments:#}"));
         if preview.len() > PREVIEW_BYTES {
             return Err(Code::TooLarge

@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use serde_json::json;
+use superagent_auth::sha256;
 use superagent_core::gate::{self, Patience};
 use superagent_core::{Approval, Arguments, Call, Code, Effect, Object, Output, Result, Standing, ToolError, limits};
 use superagent_store::Decision;
@@ -14,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::audit::Record;
 use crate::catalog::{Entry, Kind};
+use crate::upstreams::relay::{self, Client, Purpose, Visit};
 use crate::{Caller, Gateway, chains, controls};
 
 const CALLS_PER_CONNECTION: usize = 256;
@@ -37,6 +40,17 @@ pub(crate) struct Target {
     pub arguments: Arguments,
 }
 
+impl Target {
+    /// Tells one call that may be continued from another. Empty for the rest.
+    fn digest(&self) -> String {
+        let name = &self.entry.spec.name;
+        if self.entry.origin.is_none() && !relay::is_result_tool(name) {
+            return String::new();
+        }
+        sha256(&json!([name, self.arguments.canonical()]).to_string())
+    }
+}
+
 impl Gateway {
     /// The call runs as a task of its own: a client that hangs up cancels it, but never cuts it off
     /// between two steps.
@@ -44,6 +58,7 @@ impl Gateway {
         self: &Arc<Self>,
         caller: Caller,
         ask: Ask,
+        client: Client,
         hung_up: &CancellationToken,
     ) -> Result<Output> {
         let (gateway, cancelled) = (Arc::clone(self), self.stopping.child_token());
@@ -52,7 +67,7 @@ impl Gateway {
             cancelled: cancelled.clone(),
         };
         let _on_drop = cancelled.drop_guard_ref();
-        let mut task = self.calls.spawn(async move { gateway.call_on_record(&caller, ask, &patience).await });
+        let mut task = self.calls.spawn(async move { gateway.call_on_record(&caller, ask, client, &patience).await });
         let ended = match hung_up.run_until_cancelled(&mut task).await {
             Some(ended) => ended,
             None => {
@@ -63,7 +78,7 @@ impl Gateway {
         ended.map_err(ToolError::internal)?
     }
 
-    async fn call_on_record(&self, caller: &Caller, ask: Ask, patience: &Patience) -> Result<Output> {
+    async fn call_on_record(&self, caller: &Caller, ask: Ask, client: Client, patience: &Patience) -> Result<Output> {
         let mut record = Record::new(&caller.connection, &ask.name);
         let mut owner_looking = false;
         let work = async {
@@ -71,13 +86,24 @@ impl Gateway {
             let standing = self.standing(caller).await?;
             let target = self.target(&standing, ask, &mut record).await?;
             owner_looking = target.entry.spec.effect == Effect::Owner && target.entry.spec.read_only;
-            match self.attempt(&standing, &target, Approval::None, patience, &mut record).await {
-                Err(held) if held.code == Code::ApprovalRequired => {
-                    let standing = self.await_approval(caller, &standing, &target, &held, patience).await?;
-                    self.attempt(&standing, &target, Approval::Given, patience, &mut record).await
-                }
-                result => result,
+            let visit = Visit { call: target.digest(), client: Arc::new(client) };
+            if let Some(purpose) = visit.client.purpose.name() {
+                record.about(None, &format!("{}: {purpose}", target.entry.request(&target.arguments)?.subject));
             }
+            let approval =
+                if self.kept.continues_approved(&standing, &visit)? { Approval::Given } else { Approval::None };
+            // Completions come with each key that is typed, which is too often to ask the owner.
+            let may_wait = !matches!(visit.client.purpose, Purpose::Complete(_));
+            let attempts = async {
+                match self.attempt(&standing, &target, approval, patience, &mut record).await {
+                    Err(held) if held.code == Code::ApprovalRequired && may_wait => {
+                        let standing = self.await_approval(caller, &standing, &target, &held, patience).await?;
+                        self.attempt(&standing, &target, Approval::Given, patience, &mut record).await
+                    }
+                    result => result,
+                }
+            };
+            visit.during(attempts).await
         };
         let result = match tokio::time::timeout(limits::CALL_TIME, AssertUnwindSafe(work).catch_unwind()).await {
             Ok(Ok(result)) => result,
@@ -89,7 +115,7 @@ impl Gateway {
             for (subject, code) in result.iter().flat_map(Output::refusals) {
                 self.audit.finish(record.part(subject), Err::<(), _>(code)).await;
             }
-            self.audit.finish(record, result.as_ref().map_err(|error| error.code)).await;
+            self.audit.finish(record, verdict(&result)).await;
         }
         result
     }
@@ -108,7 +134,8 @@ impl Gateway {
             given = inner.arguments;
         }
         record.tool(&entry.spec.name);
-        let arguments = if entry.origin.is_some() { Ok(Arguments::verbatim(given)) } else { Arguments::new(&entry.spec, given) };
+        let arguments =
+            if entry.origin.is_some() { Ok(Arguments::verbatim(given)) } else { Arguments::new(&entry.spec, given) };
         let admitted = gate::show(standing, &entry);
         let arguments = match arguments {
             Ok(given) if admitted.is_ok() => chains::bind(self, standing, &entry.spec, given).await,
@@ -154,8 +181,10 @@ impl Gateway {
         };
         // A part that hangs must leave `outer` the time to report the others.
         let latest = patience.deadline + limits::REPLY_MARGIN * 2 / 3;
-        let result = tokio::time::timeout_at(latest.into(), work).await.unwrap_or_else(|_| Err(out_of_time()));
-        self.audit.finish(record, result.as_ref().map_err(|error| error.code)).await;
+        let result = tokio::time::timeout_at(latest.into(), Visit::default().during(work))
+            .await
+            .unwrap_or_else(|_| Err(out_of_time()));
+        self.audit.finish(record, verdict(&result)).await;
         result
     }
 
@@ -175,6 +204,14 @@ impl Gateway {
         gate::decide(standing, target.entry.request(&target.arguments)?, approval, patience.clone())?
             .rehearse(self)
             .await
+    }
+}
+
+fn verdict(result: &Result<Output>) -> Result<(), Code> {
+    match result {
+        Ok(Output::Relayed(result)) if result["isError"] == true => Err(Code::CommandFailed),
+        Ok(_) => Ok(()),
+        Err(error) => Err(error.code),
     }
 }
 

@@ -1,47 +1,93 @@
 //! The MCP server: each request of the protocol, turned into a call or a listing.
 
+mod calling;
 mod library;
+mod listing;
+mod relayed;
+mod tool_reply;
+mod watching;
 mod wire;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::http::request::Parts;
+use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::json;
 use superagent_core::{Code, OWNER, Output, Standing, text};
 
+use self::calling::{is_stateless, using, wanting};
 pub(crate) use self::library::{prompts, resources};
-use crate::catalog::Kind;
+use crate::catalog::{Catalog, Entry, Kind};
 use crate::dispatch::Ask;
 use crate::transport::Visitor;
-use crate::{Caller, Gateway, VERSION};
+use crate::upstreams::relay::Purpose;
+use crate::{Caller, Exposure, Gateway, VERSION};
 
 const INSTRUCTIONS: &str = include_str!("mcp/instructions.md");
 
-/// How often a listener's tool list is compared with the store's, which any process may change.
-const WATCH_PERIOD: Duration = Duration::from_secs(1);
-
 type Context = RequestContext<RoleServer>;
 type Reply<T> = Result<T, ErrorData>;
+type Paging = Option<PaginatedRequestParams>;
 
-#[derive(Clone)]
+/// Serves one stream, one HTTP session, or one HTTP request that has no session.
 pub(crate) struct Handler {
-    pub gateway: Arc<Gateway>,
+    gateway: Arc<Gateway>,
     /// Who is at the other end of a stream. Over HTTP each request says.
-    pub peer: Option<Caller>,
+    peer: Option<Caller>,
+    session: Session,
 }
 
-fn visitor(context: &Context) -> Option<&Arc<Visitor>> {
-    context.extensions.get::<Parts>()?.extensions.get()
+#[derive(Default)]
+struct Session {
+    /// The client's `initialize` came to this handler, so its answers will too.
+    is_lasting: AtomicBool,
+    is_watched: AtomicBool,
+    log_level: Mutex<Option<String>>,
+    subscriptions: watching::Subscriptions,
+}
+
+fn visitor(extensions: &Extensions) -> Option<&Arc<Visitor>> {
+    extensions.get::<Parts>()?.extensions.get()
+}
+
+fn identity() -> Implementation {
+    Implementation::new("superagent-mcp-server", VERSION).with_title("Superagent")
+}
+
+/// With no handshake, each result says who it is from.
+fn sign(meta: &mut Option<MetaObject>, context: &Context) {
+    if is_stateless(context) {
+        meta.get_or_insert_default().insert("io.modelcontextprotocol/serverInfo".to_owned(), json!(identity()));
+    }
+}
+
+/// A list result, whichever type it has.
+macro_rules! paged {
+    ($result:ident, $page:expr, $context:expr) => {{
+        let (items, next_cursor) = $page?;
+        let mut result = $result::with_all_items(items);
+        result.next_cursor = next_cursor;
+        sign(&mut result.meta, $context);
+        Ok(result)
+    }};
 }
 
 impl Handler {
+    pub fn new(gateway: Arc<Gateway>, peer: Option<Caller>) -> Self {
+        Self { gateway, peer, session: Session::default() }
+    }
+
+    fn caller_in<'a>(&'a self, extensions: &'a Extensions) -> Option<&'a Caller> {
+        visitor(extensions).map(|visitor| &visitor.caller).or(self.peer.as_ref())
+    }
+
     fn caller(&self, context: &Context) -> Reply<Caller> {
-        let caller = self.peer.as_ref().or_else(|| visitor(context).map(|visitor| &visitor.caller));
-        let mut caller =
-            caller.cloned().ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))?;
+        let caller = self.caller_in(&context.extensions).cloned();
+        let mut caller = caller.ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))?;
         if caller.connection == OWNER {
             caller.cwd = context.meta.get("superagent").and_then(|ours| ours["cwd"].as_str()).map(Into::into);
         }
@@ -52,106 +98,148 @@ impl Handler {
         self.gateway.standing(&self.caller(context)?).await.map_err(wire::protocol_error)
     }
 
-    async fn call(
+    async fn whole_catalog(&self) -> Reply<Arc<Catalog>> {
+        self.gateway.whole_catalog().await.map_err(wire::protocol_error)
+    }
+
+    async fn list<T: serde::Serialize>(
         &self,
         kind: Kind,
-        name: String,
-        arguments: Option<JsonObject>,
+        paging: Paging,
         context: &Context,
-    ) -> Reply<superagent_core::Result<Output>> {
-        let ask = Ask { kind, name, arguments: arguments.unwrap_or_default() };
-        Ok(self.gateway.call(self.caller(context)?, ask, &context.ct).await)
-    }
-
-    /// The names that `tools/list` would give now. `None` once the caller has no standing.
-    async fn listed_names(&self, caller: &Caller) -> Option<Vec<&'static str>> {
-        let (standing, policy) = (self.gateway.standing(caller).await.ok()?, self.gateway.policy().await.ok()?);
-        Some(self.gateway.catalog.listed(&standing, policy.exposure).map(|entry| entry.spec.name).collect())
-    }
-
-    /// Calls `notify` whenever the caller's tool list changes, until that fails or the caller is gone.
-    async fn watch_tools<F: Future<Output = bool>>(&self, caller: &Caller, notify: impl Fn() -> F) {
-        let mut known = self.listed_names(caller).await;
-        while known.is_some()
-            && self.gateway.stopping.run_until_cancelled(tokio::time::sleep(WATCH_PERIOD)).await.is_some()
-        {
-            let current = self.listed_names(caller).await;
-            if current != known && !notify().await {
-                return;
-            }
-            known = current;
-        }
+        shape: fn(&Entry) -> Option<T>,
+    ) -> Reply<(Vec<T>, Option<String>)> {
+        let (standing, catalog) = (self.standing(context).await?, self.whole_catalog().await?);
+        listing::page(catalog.admitted(kind, &standing), paging, shape)
     }
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder()
-            .enable_prompts()
-            .enable_resources()
-            .enable_tools()
-            .enable_tool_list_changed()
-            .build();
-        let identity = Implementation::new("superagent-mcp-server", VERSION).with_title("Superagent");
-        ServerConfig::new(capabilities).with_server_info(identity).with_instructions(INSTRUCTIONS)
+        let capabilities = json!({
+            "completions": {},
+            "logging": {},
+            "prompts": { "listChanged": true },
+            "resources": { "listChanged": true, "subscribe": true },
+            "tools": { "listChanged": true },
+        });
+        ServerConfig::new(serde_json::from_value(capabilities).unwrap_or_default())
+            .with_server_info(identity())
+            .with_instructions(INSTRUCTIONS)
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListToolsResult> {
+    async fn initialize(&self, request: InitializeRequestParams, context: Context) -> Reply<InitializeResult> {
+        self.session.is_lasting.store(true, Ordering::Relaxed);
+        context.peer.set_peer_info(request.clone());
+        self.negotiate_initialize(&request)
+    }
+
+    async fn list_tools(&self, paging: Paging, context: Context) -> Reply<ListToolsResult> {
         let standing = self.standing(&context).await?;
-        let policy = self.gateway.policy().await.map_err(|error| wire::protocol_error(error.into()))?;
-        let oauth = visitor(&context).is_some_and(|visitor| visitor.can_step_up());
-        Ok(ListToolsResult::with_all_items(
-            self.gateway.catalog.listed(&standing, policy.exposure).map(|entry| wire::tool(entry, oauth)).collect(),
-        ))
+        let exposure = self.gateway.policy().await.map_err(|error| wire::protocol_error(error.into()))?.exposure;
+        let oauth = visitor(&context.extensions).is_some_and(|visitor| visitor.can_step_up());
+        let whole = if exposure == Exposure::Full { Some(self.whole_catalog().await?) } else { None };
+        let listed = whole.as_deref().unwrap_or(&self.gateway.catalog).listed(&standing, exposure);
+        paged!(ListToolsResult, listing::page(listed, paging, |entry| wire::tool(entry, oauth)), &context)
+    }
+
+    /// rmcp checks a call's `Mcp-Param-*` headers against this. Only upstreams' tools declare any.
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        let catalog = self.gateway.upstreams.last_catalog()?;
+        let entry = catalog.get(Kind::Tool, name).filter(|entry| entry.origin.is_some())?;
+        Some(Tool::new(name.to_owned(), "", Arc::clone(entry.schema())))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
-        let outcome = self.call(Kind::Tool, request.name.into_owned(), request.arguments, &context).await?;
-        let challenge =
-            outcome.as_ref().err().zip(visitor(&context)).and_then(|(error, visitor)| visitor.step_up(error.code));
-        let mut result = wire::result(outcome, self.peer.as_ref().is_some_and(|peer| peer.connection == OWNER));
-        if let Some(challenge) = challenge {
-            result.meta.get_or_insert_default().insert("mcp/www_authenticate".to_owned(), [challenge].into());
-        }
-        Ok(result.into())
+        let ask = Ask::tool(request.name.clone(), request.arguments.unwrap_or_default());
+        let outcome = self.call(ask, using(request.request_state, request.input_responses), &context).await?;
+        self.tool_reply(&request.name, outcome, &context).await
     }
 
-    async fn list_resources(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListResourcesResult> {
-        let standing = self.standing(&context).await?;
-        Ok(ListResourcesResult::with_all_items(
-            self.gateway.catalog.admitted(Kind::Resource, &standing).map(wire::resource).collect(),
-        ))
+    async fn list_resources(&self, paging: Paging, context: Context) -> Reply<ListResourcesResult> {
+        paged!(ListResourcesResult, self.list(Kind::Resource, paging, &context, wire::resource).await, &context)
+    }
+
+    async fn list_resource_templates(&self, paging: Paging, context: Context) -> Reply<ListResourceTemplatesResult> {
+        let page = self.list(Kind::Template, paging, &context, relayed::definition).await;
+        paged!(ListResourceTemplatesResult, page, &context)
     }
 
     async fn read_resource(&self, request: ReadResourceRequestParams, context: Context) -> Reply<ReadResourceResponse> {
-        let output =
-            self.call(Kind::Resource, request.uri.clone(), None, &context).await?.map_err(|error| {
-                match error.code {
-                    Code::UnknownTool => ErrorData::resource_not_found(
-                        error.message,
-                        Some(serde_json::json!({ "uri": text::clip(&request.uri, 2048) })),
-                    ),
-                    _ => wire::protocol_error(error),
+        let ask = Ask { kind: Kind::Resource, name: request.uri.clone(), arguments: JsonObject::new() };
+        let outcome = self.call(ask, using(request.request_state, request.input_responses), &context).await?;
+        let mut result =
+            match outcome.and_then(relayed::no_handle).map_err(|it| wire::resource_error(it, &request.uri))? {
+                Output::Relayed(result) if relayed::is_question(&result) => {
+                    return relayed::question(result, &context).map(Into::into);
                 }
-            })?;
-        let mime_type = if matches!(output, Output::Record(_)) { "application/json" } else { "text/markdown" };
-        Ok(ReadResourceResult::new(vec![
-            ResourceContents::text(wire::bounded(output.into_text()), request.uri).with_mime_type(mime_type),
-        ])
-        .into())
+                Output::Relayed(result) => relayed::typed(result).map_err(wire::protocol_error)?,
+                output => {
+                    let mime_type =
+                        if matches!(output, Output::Record(_)) { "application/json" } else { "text/markdown" };
+                    let contents = ResourceContents::text(wire::bounded(output.into_text()), request.uri);
+                    ReadResourceResult::new(vec![contents.with_mime_type(mime_type)])
+                }
+            };
+        sign(&mut result.meta, &context);
+        Ok(result.into())
     }
 
-    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListPromptsResult> {
-        let standing = self.standing(&context).await?;
-        Ok(ListPromptsResult::with_all_items(
-            self.gateway.catalog.admitted(Kind::Prompt, &standing).map(wire::prompt).collect(),
-        ))
+    async fn list_prompts(&self, paging: Paging, context: Context) -> Reply<ListPromptsResult> {
+        paged!(ListPromptsResult, self.list(Kind::Prompt, paging, &context, wire::prompt).await, &context)
     }
 
     async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Reply<GetPromptResponse> {
-        let output =
-            self.call(Kind::Prompt, request.name, request.arguments, &context).await?.map_err(wire::protocol_error)?;
-        Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, wire::bounded(output.into_text()))]).into())
+        let ask = Ask { kind: Kind::Prompt, name: request.name, arguments: request.arguments.unwrap_or_default() };
+        let outcome = self.call(ask, using(request.request_state, request.input_responses), &context).await?;
+        let mut result = match outcome.and_then(relayed::no_handle).map_err(wire::protocol_error)? {
+            Output::Relayed(result) if relayed::is_question(&result) => {
+                return relayed::question(result, &context).map(Into::into);
+            }
+            Output::Relayed(result) => relayed::typed(result).map_err(wire::protocol_error)?,
+            output => {
+                GetPromptResult::new(vec![PromptMessage::new_text(Role::User, wire::bounded(output.into_text()))])
+            }
+        };
+        sign(&mut result.meta, &context);
+        Ok(result.into())
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, context: Context) -> Reply<CompleteResult> {
+        let (kind, name) = match request.r#ref {
+            Reference::Prompt(prompt) => (Kind::Prompt, prompt.name),
+            Reference::Resource(template) => (Kind::Template, template.uri),
+            _ => return Ok(CompleteResult::default()),
+        };
+        let own_kind = if kind == Kind::Prompt { kind } else { Kind::Resource };
+        if self.gateway.catalog.get(own_kind, &name).is_some_and(|entry| entry.spec.name == name) {
+            return Ok(CompleteResult::default());
+        }
+        let mut asked = json!({ "argument": request.argument });
+        if let Some(known) = request.context {
+            asked["context"] = json!(known);
+        }
+        let ask = Ask { kind, name, arguments: JsonObject::new() };
+        match self.call(ask, wanting(Purpose::Complete(asked)), &context).await?.and_then(relayed::no_handle) {
+            Ok(Output::Relayed(result)) => relayed::typed(result).map_err(wire::protocol_error),
+            Err(error) if error.code != Code::ApprovalRequired => Err(wire::protocol_error(error)),
+            _ => Ok(CompleteResult::default()),
+        }
+    }
+
+    #[expect(deprecated, reason = "the 2025 revisions have it")]
+    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Reply<()> {
+        *self.session.log_level.lock() = json!(request.level).as_str().map(str::to_owned);
+        Ok(())
+    }
+
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Reply<()> {
+        self.subscribe_to(request.uri, &context).await
+    }
+
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Reply<()> {
+        self.session.subscriptions.lock().remove(&(None, request.uri));
+        Ok(())
     }
 
     async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Reply<CustomResult> {
@@ -168,27 +256,24 @@ impl ServerHandler for Handler {
         ))
     }
 
-    fn accepted_subscription_filter(&self, _: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        Some(SubscriptionFilter::builder().tools_list_changed().build())
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        let mut accepted = requested.clone();
+        accepted.resource_subscriptions.iter_mut().for_each(|uris| uris.truncate(watching::SUBSCRIPTIONS));
+        Some(accepted)
     }
 
     async fn listen(&self, subscription: SubscriptionContext) -> Reply<()> {
-        let caller = self.caller(subscription.request_context())?;
-        let _slot = self.gateway.in_flight.enter(&caller.connection).map_err(wire::protocol_error)?;
-        let (sink, wanted) = (subscription.sink(), subscription.accepted().tools_list_changed == Some(true));
-        tokio::select! {
-            () = subscription.cancelled() => {}
-            () = self.watch_tools(&caller, || async { !wanted || sink.notify_tool_list_changed().await.is_ok() }) => {}
-        }
-        Ok(())
+        self.serve_listener(&subscription).await
     }
 
-    /// The 2025 revisions push list changes unasked, which only a stream can carry.
+    /// The 2025 revisions push changes unasked, which only a stream or a session can carry.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        if let Some(caller) = self.peer.as_ref().filter(|peer| peer.connection != OWNER)
-            && let Ok(_slot) = self.gateway.in_flight.enter(&caller.connection)
+        if let Some(caller) = self.caller_in(&context.extensions).filter(|caller| caller.connection != OWNER)
+            && self.session.is_lasting.load(Ordering::Relaxed)
+            && !self.session.is_watched.swap(true, Ordering::Relaxed)
         {
-            self.watch_tools(caller, || async { context.peer.notify_tool_list_changed().await.is_ok() }).await;
+            let send = |notification| async { drop(context.peer.send_notification(notification).await) };
+            self.watch(caller, &None, async {}, || context.peer.is_transport_closed(), send).await;
         }
     }
 }

@@ -9,31 +9,42 @@ use serde_json::{Value, json};
 use superagent_core::{Capability, Code, Object, Output, PREFIX, Result, Scope, ToolError, limits, text};
 use superagent_store::to_oauth_scope;
 
+use super::relayed;
 use crate::catalog::Entry;
 use crate::controls;
+use crate::upstreams::relay::rpc_error_in;
 
-pub(super) fn tool(entry: &Entry, oauth: bool) -> Tool {
+pub(super) fn tool(entry: &Entry, oauth: bool) -> Option<Tool> {
     let spec = &entry.spec;
-    let open_world = spec.capability == Some(Capability::Execute) || controls::is_execute(spec.name);
-    let hints = ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only).open_world(open_world);
-    let hints = if spec.read_only { hints.idempotent(true) } else { hints };
-    let tool = Tool::new(spec.name, spec.description, entry.schema().clone()).with_annotations(hints);
-    match Scope::covering(spec.effect).filter(|_| oauth) {
-        // ChatGPT offers to sign in again only for a tool that declares this.
-        Some(scope) => tool.with_meta(meta([(
-            "securitySchemes",
-            json!([{ "type": "oauth2", "scopes": to_oauth_scope(scope).names() }]),
-        )])),
-        None => tool,
+    let mut tool = if entry.origin.is_some() {
+        relayed::tool(entry)?
+    } else {
+        let open_world = spec.capability == Some(Capability::Execute) || controls::is_execute(&spec.name);
+        let hints =
+            ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only).open_world(open_world);
+        let hints = if spec.read_only { hints.idempotent(true) } else { hints };
+        Tool::new(spec.name.clone(), spec.description.clone(), entry.schema().clone()).with_annotations(hints)
+    };
+    // ChatGPT offers to sign in again only for a tool that declares this.
+    if let Some(scope) = Scope::covering(spec.effect).filter(|_| oauth) {
+        let schemes = json!([{ "type": "oauth2", "scopes": to_oauth_scope(scope).names() }]);
+        tool.meta.get_or_insert_default().insert("securitySchemes".to_owned(), schemes);
     }
+    Some(tool)
 }
 
-pub(super) fn resource(entry: &Entry) -> Resource {
-    Resource::new(entry.spec.name, entry.spec.name.trim_start_matches("superagent://"))
-        .with_description(entry.spec.description)
+pub(super) fn resource(entry: &Entry) -> Option<Resource> {
+    if entry.origin.is_some() {
+        return relayed::definition(entry);
+    }
+    let spec = &entry.spec;
+    Some(Resource::new(&*spec.name, spec.name.trim_start_matches("superagent://")).with_description(&*spec.description))
 }
 
-pub(super) fn prompt(entry: &Entry) -> Prompt {
+pub(super) fn prompt(entry: &Entry) -> Option<Prompt> {
+    if entry.origin.is_some() {
+        return relayed::definition(entry);
+    }
     let schema = entry.schema();
     let is_required =
         |name: &str| schema.get("required").and_then(Value::as_array).is_some_and(|names| names.contains(&name.into()));
@@ -44,7 +55,7 @@ pub(super) fn prompt(entry: &Entry) -> Prompt {
                 .with_required(is_required(name))
         });
     let title = heck::ToTitleCase::to_title_case(entry.spec.name.trim_start_matches(PREFIX));
-    Prompt::new(entry.spec.name, Some(entry.spec.description), Some(arguments.collect())).with_title(title)
+    Some(Prompt::new(&*entry.spec.name, Some(&*entry.spec.description), Some(arguments.collect())).with_title(title))
 }
 
 /// `whole_records` is for the owner's command line, which is no model and needs all of a list.
@@ -65,6 +76,7 @@ pub(super) fn result(result: Result<Output>, whole_records: bool) -> CallToolRes
             result.structured_content = Some(record);
             result
         }
+        Ok(Output::Relayed(whole)) => relayed::typed(whole).unwrap_or_else(|error| self::result(Err(error), false)),
         Err(error) => {
             let (code, message) = (error.code, error.to_string());
             CallToolResult::error(text(message)).with_meta(ours(error.with("code", code.to_string()).meta))
@@ -85,12 +97,24 @@ pub(super) fn bounded(reply: String) -> String {
 
 /// For requests that have no `isError` result.
 pub(super) fn protocol_error(error: ToolError) -> ErrorData {
+    if let Some(given) = rpc_error_in(&error).and_then(|given| serde_json::from_value(given.clone()).ok()) {
+        return given;
+    }
     let code = match error.code {
         Code::InternalError => ErrorCode::INTERNAL_ERROR,
         code if code.is_refusal() => ErrorCode::INVALID_REQUEST,
         _ => ErrorCode::INVALID_PARAMS,
     };
     ErrorData::new(code, error.to_string(), Some(json!({ "superagent": { "code": error.code } })))
+}
+
+pub(super) fn resource_error(error: ToolError, uri: &str) -> ErrorData {
+    match error.code {
+        Code::UnknownTool => {
+            ErrorData::resource_not_found(error.message, Some(json!({ "uri": text::clip(uri, 2048) })))
+        }
+        _ => protocol_error(error),
+    }
 }
 
 fn meta<const N: usize>(fields: [(&str, Value); N]) -> MetaObject {
