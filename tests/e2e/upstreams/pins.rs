@@ -69,6 +69,7 @@ fn a_new_or_changed_tool_is_held_back_until_that_very_change_is_accepted() {
 
     menu.offer(&[("rain", AS_ADDED), ("snow", "Something else."), ("fog", AS_ADDED)]);
     assert_ne!(home.json(shown.split_once("accept it: superagent ").unwrap().1).0, 0);
+    assert_eq!(home.json("mcp refresh sky --accept --digest -Ab_").1["code"], "file_changed");
     assert_eq!(all(), [true, false, false, false]);
     home.ok(home.text("mcp refresh sky").split_once("accept it: superagent ").unwrap().1);
     assert_eq!(all(), [true, true, false, true]);

@@ -35,7 +35,7 @@ pub enum Upstreams {
         #[arg(long)]
         accept: bool,
         /// Accept them only if they are the ones that were shown with this digest
-        #[arg(long, requires_all = ["accept", "name"])]
+        #[arg(long, requires_all = ["accept", "name"], allow_hyphen_values = true)]
         digest: Option<String>,
     },
     /// Start an upstream server afresh
