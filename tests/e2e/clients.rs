@@ -70,6 +70,7 @@ fn serve_with_documents(home: &Home) -> (tokio::runtime::Runtime, String) {
             allowed_origins: Vec::new(),
             refresh_grace: Duration::from_secs(120),
             rate_limit: 0,
+            sessions: false,
         };
         let server = HttpServer::bind(Arc::clone(&gateway), options).await.unwrap();
         gateway.launch(Some(&home.demo)).await.unwrap();

@@ -2,10 +2,12 @@
 
 mod cancellation;
 mod endpoint;
+mod envelope;
 mod http;
 mod mcp_route;
 mod port;
 mod server;
+mod sessions;
 mod socket;
 mod stream;
 

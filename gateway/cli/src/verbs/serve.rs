@@ -38,6 +38,7 @@ impl Setup {
             allowed_origins: serve.allow_origin,
             refresh_grace: serve.refresh_grace,
             rate_limit: serve.rate_limit,
+            sessions: serve.sessions,
         };
         Ok(Self { http, options: options(&serve.launch)?, workspace: serve.launch.workspace })
     }

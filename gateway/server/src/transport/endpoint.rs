@@ -39,6 +39,9 @@ pub struct HttpOptions {
     pub refresh_grace: Duration,
     /// Requests a second for each connection, or 0 for no limit.
     pub rate_limit: u32,
+    /// Gives clients of the 2025 revisions a session. A tunnel's saved setup may be older than this field.
+    #[serde(default)]
+    pub sessions: bool,
 }
 
 pub(crate) struct Endpoint {
@@ -117,5 +120,17 @@ impl Endpoint {
             .iter()
             .chain(&self.options.allowed_origins)
             .any(|allowed| allowed.eq_ignore_ascii_case(origin))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_saved_before_there_were_sessions_load_with_none() {
+        let saved = r#"{"port":9227,"auth":"oauth","publicUrl":null,"audienceAliases":[],"allowedOrigins":[],
+            "refreshGrace":{"secs":120,"nanos":0},"rateLimit":200}"#;
+        assert!(!serde_json::from_str::<HttpOptions>(saved).unwrap().sessions);
     }
 }

@@ -26,6 +26,7 @@ use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tower_http::timeout::TimeoutLayer;
 
 use super::mcp_route::{self, McpRoute};
+use super::sessions::SESSION_ID;
 use super::{AuthMode, Endpoint, error_message};
 
 const MAX_SOCKETS: usize = 4096;
@@ -86,7 +87,7 @@ async fn answer_preflight(request: Request, mut next: Next) -> Response {
         .allow_origin(AllowOrigin::mirror_request())
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([WWW_AUTHENTICATE, RETRY_AFTER]);
+        .expose_headers([WWW_AUTHENTICATE, RETRY_AFTER, SESSION_ID]);
     let Ok(response) = cors.layer(&mut next).call(request).await;
     response
 }

@@ -6,14 +6,13 @@ use std::time::Duration;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_LENGTH, WWW_AUTHENTICATE};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use rmcp::model::{ErrorCode, RequestId};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
-use serde::Deserialize;
 use superagent_auth::http::{Throttle, challenge, too_many_requests};
 use superagent_auth::{self as auth, Authority, Identity, Site, StepUp};
 use superagent_core::Code;
@@ -21,12 +20,13 @@ use superagent_core::limits::MESSAGE_BYTES;
 use superagent_store::from_oauth_scope;
 
 use super::cancellation::Cancellable;
+use super::envelope::{Envelope, is_response};
 use super::http::refuse;
-use super::{AuthMode, error_message, malformed, too_large};
+use super::sessions::{Sessions, may_have_session};
+use super::{AuthMode, HttpOptions, malformed, too_large};
 use crate::mcp::Handler;
 use crate::{Caller, Gateway, now};
 
-const CANCELLED: ErrorCode = ErrorCode(-32800);
 const BODY_TIME: Duration = Duration::from_secs(30);
 /// A connection may save up this many seconds of its rate.
 const BURST_SECONDS: u32 = 10;
@@ -35,7 +35,8 @@ pub(super) struct McpRoute {
     auth: AuthMode,
     authority: Arc<Authority>,
     rate: Option<Throttle<String>>,
-    under_way: Cancellable,
+    under_way: Arc<Cancellable>,
+    sessions: Option<Arc<Sessions>>,
     service: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
@@ -71,22 +72,43 @@ impl Visitor {
 }
 
 impl McpRoute {
-    /// `rate` is requests a second for each connection, or 0 for no limit.
-    pub fn new(gateway: Arc<Gateway>, auth: AuthMode, authority: Arc<Authority>, rate: u32) -> Self {
+    pub fn new(gateway: Arc<Gateway>, options: &HttpOptions, authority: Arc<Authority>) -> Self {
+        let (auth, rate) = (options.auth, options.rate_limit);
+        let sessions = options.sessions.then(|| Sessions::start(Arc::clone(&gateway)));
         // Host and Origin are checked before any route, against names that rmcp can't be told of later.
         let config = StreamableHttpServerConfig::default()
             .with_legacy_session_mode(false)
             .with_json_response(true)
             .with_max_request_body_bytes(MESSAGE_BYTES)
             .disable_allowed_hosts();
-        let handler = Handler { gateway, peer: None };
-        let service = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
+        let service =
+            StreamableHttpService::new(move || Ok(Handler::new(Arc::clone(&gateway), None)), Arc::default(), config);
         Self {
             auth,
             authority,
             rate: (rate > 0).then(|| Throttle::new(rate, rate.saturating_mul(BURST_SECONDS))),
             service,
-            under_way: Cancellable::default(),
+            under_way: Arc::default(),
+            sessions,
+        }
+    }
+
+    async fn serve_stateless(
+        &self,
+        connection: &str,
+        envelope: Option<Envelope<'_>>,
+        mut parts: Parts,
+        body: Bytes,
+    ) -> Response {
+        if let Some(id) = envelope.as_ref().and_then(Envelope::cancels) {
+            self.under_way.cancel(connection, id);
+        }
+        // Real clients send `*/*`, one of the two types, or nothing.
+        parts.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        let handled = async { self.service.handle(Request::from_parts(parts, Body::from(body))).await.into_response() };
+        match envelope.and_then(|envelope| envelope.id) {
+            None => handled.await,
+            Some(id) => self.under_way.run(connection, id, handled).await,
         }
     }
 
@@ -145,17 +167,6 @@ pub(super) async fn serve(
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let body = read_body(&parts.headers, body).await?;
-    let envelope = Envelope::of(&body);
-    if parts.method == Method::POST && envelope.is_none() {
-        return Err((StatusCode::BAD_REQUEST, Json(malformed(&body))).into_response());
-    }
-    if let Some(id) = envelope.as_ref().and_then(Envelope::cancels) {
-        route.under_way.cancel(&connection, id);
-    }
-    let id = envelope.and_then(|envelope| envelope.id);
-
-    // Real clients send `*/*`, one of the two types, or nothing.
-    parts.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     let visitor = Arc::new(Visitor {
         caller: Caller::new(connection, from_oauth_scope(scope)),
         step_up,
@@ -163,16 +174,22 @@ pub(super) async fn serve(
         forbidden: OnceLock::new(),
     });
     parts.extensions.insert(Arc::clone(&visitor));
-    let handled = route.service.handle(Request::from_parts(parts, Body::from(body)));
-    let response = match id {
-        None => handled.await,
-        Some(id) => route.under_way.run(&visitor.caller.connection, id.clone(), handled).await.ok_or_else(|| {
-            Json(error_message(&serde_json::json!(id), CANCELLED, "The request was cancelled.")).into_response()
-        })?,
+    let sessions = route.sessions.as_ref().filter(|_| may_have_session(&parts.headers));
+    let response = match (sessions, Envelope::of(&body)) {
+        (Some(sessions), Some(envelope)) if !envelope.is_stateless() => {
+            sessions.serve(&visitor.caller, parts, &body).await?
+        }
+        (Some(sessions), None) if parts.method != Method::POST || is_response(&body) => {
+            sessions.serve(&visitor.caller, parts, &body).await?
+        }
+        (_, None) if parts.method == Method::POST => {
+            return Err((StatusCode::BAD_REQUEST, Json(malformed(&body))).into_response());
+        }
+        (_, envelope) => route.serve_stateless(&visitor.caller.connection, envelope, parts, body.clone()).await,
     };
     Ok(match visitor.forbidden.get() {
         Some(challenge) => (StatusCode::FORBIDDEN, [(WWW_AUTHENTICATE, challenge.as_str())], response).into_response(),
-        None => response.into_response(),
+        None => response,
     })
 }
 
@@ -197,26 +214,4 @@ async fn read_body(headers: &HeaderMap, body: Body) -> Result<Bytes, Response> {
 
 async fn discard(mut body: Limited<Body>) {
     while let Some(Ok(_)) = body.frame().await {}
-}
-
-/// A cheap look at a message, so that a bad one gets an error that says what is wrong with it.
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    jsonrpc: &'a str,
-    id: Option<RequestId>,
-    method: String,
-    #[serde(borrow)]
-    params: Option<&'a serde_json::value::RawValue>,
-}
-
-impl<'a> Envelope<'a> {
-    fn of(body: &'a [u8]) -> Option<Self> {
-        let is_sound = |it: &Self| it.jsonrpc == "2.0" && it.params.is_none_or(|params| params.get().starts_with('{'));
-        body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(body).ok().filter(is_sound))?
-    }
-
-    fn cancels(&self) -> Option<RequestId> {
-        let params = self.params.filter(|_| self.method == "notifications/cancelled")?;
-        serde_json::from_value(serde_json::from_str::<serde_json::Value>(params.get()).ok()?["requestId"].take()).ok()
-    }
 }

@@ -60,7 +60,7 @@ impl HttpServer {
             Arc::clone(&endpoint.keys),
             options.refresh_grace,
         ));
-        let mcp = McpRoute::new(Arc::clone(&gateway), options.auth, Arc::clone(&authority), options.rate_limit);
+        let mcp = McpRoute::new(Arc::clone(&gateway), options, Arc::clone(&authority));
         let router = http::router(endpoint, authority, mcp);
         let socket_gone = CancellationToken::new();
         let serve_owner = async {

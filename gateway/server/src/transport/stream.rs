@@ -38,12 +38,11 @@ pub async fn serve_stream(
     let stopping = gateway.stopping.clone();
     let transport = LineTransport { lines, outbox: Some(outbox), stopping };
 
-    let served =
-        match serve_server_with_ct(Handler { gateway, peer: Some(caller) }, transport, Default::default()).await {
-            Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::Handshake(error.to_string())),
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => Err(Error::Handshake(superagent_core::text::abridge(&error.to_string(), 300))),
-        };
+    let served = match serve_server_with_ct(Handler::new(gateway, Some(caller)), transport, Default::default()).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::Handshake(error.to_string())),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(Error::Handshake(superagent_core::text::abridge(&error.to_string(), 300))),
+    };
     let _ = tokio::time::timeout(std::time::Duration::from_secs(5), writer).await;
     served
 }
