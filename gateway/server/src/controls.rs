@@ -1,16 +1,20 @@
 //! The tools that find, explain and run other tools.
 
+mod arguments;
 mod preflight;
+mod signature;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use superagent_core::{Arguments, Call, Code, Effect, Object, Output, Result, Spec, Tool, ToolError, gate, text};
 
+pub(crate) use self::arguments::check_arguments;
 use self::preflight::Preflight;
-use crate::Gateway;
+use self::signature::signature;
 use crate::catalog::{Entry, Kind};
 use crate::dispatch::Ask;
+use crate::{Gateway, search};
 
 const MAX_NAMED: usize = 500;
 const CONTROLS: [Spec; 5] = [Search::SPEC, Describe::SPEC, Execute::SPEC, Status::SPEC, Preflight::SPEC];
@@ -90,10 +94,13 @@ impl Tool for Search {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let query = self.intent.filter(|intent| !intent.trim().is_empty()).or(self.query).unwrap_or_default();
-        let catalog = gateway.whole_catalog().await?;
-let hits = catalog.search(call.standing(), text::clip(&query, 400), self.limit.unwrap_or(8).clamp(1, 20));
-        let hit = |Entry { spec, .. }: &Entry| json!({ "name": spec.name, "description": text::abridge(spec.summary(), 240) });
-        Ok(json!({ "tools": hits.into_iter().map(hit).collect::<Vec<_>>() }).into())
+        let hits =
+            gateway.search(call.standing(), text::clip(&query, 400), self.limit.unwrap_or(8).clamp(1, 20)).await?;
+        let hits = hits.iter().map(|tool| {
+            let name = &tool.spec.name;
+            json!({ "name": name, "description": search::summary(tool), "signature": signature(name, tool.schema()) })
+        });
+        Ok(json!({ "tools": hits.collect::<Vec<_>>() }).into())
     }
 }
 
@@ -166,15 +173,19 @@ impl Tool for Status {
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let (standing, catalog) = (call.standing(), gateway.whole_catalog().await?);
         let exposure = gateway.policy().await?.exposure;
-        let listed: Vec<_> = catalog.listed(standing, exposure).map(|entry| &*entry.spec.name).take(MAX_NAMED).collect();
+        let search = gateway.search_status(standing).await?;
+        let listed: Vec<_> =
+            catalog.listed(standing, exposure).map(|entry| &*entry.spec.name).take(MAX_NAMED).collect();
         let eager =
             catalog.admitted(Kind::Tool, standing).filter(|entry| entry.spec.listed).map(|entry| &*entry.spec.name);
         let (controls, eager): (Vec<_>, Vec<_>) = eager.partition(|name| is_control(name));
         let hidden =
-            gateway.catalog.all(Kind::Tool).iter().filter(|entry| entry.spec.effect != Effect::Owner).filter_map(|entry| {
-                let refusal = gate::show(standing, entry).err()?;
-                Some(json!({ "name": entry.spec.name, "code": refusal.code, "reason": refusal.message }))
-            });
+            gateway.catalog.all(Kind::Tool).iter().filter(|entry| entry.spec.effect != Effect::Owner).filter_map(
+                |entry| {
+                    let refusal = gate::show(standing, entry).err()?;
+                    Some(json!({ "name": entry.spec.name, "code": refusal.code, "reason": refusal.message }))
+                },
+            );
         Ok(json!({
             "mode": exposure,
             "yolo": standing.mode,
@@ -186,6 +197,7 @@ impl Tool for Status {
             "eagerProjectWorkspaceTools": eager,
             "initiallyAdvertisedTools": listed,
             "hiddenTools": hidden.collect::<Vec<_>>(),
+            "search": search,
         })
         .into())
     }

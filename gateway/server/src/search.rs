@@ -1,105 +1,162 @@
-//! Ranking tools for a query: BM25 over stemmed words, with fields of different weight.
+//! Finding tools: by their words, and by their meaning too where the model is installed.
 
-use std::collections::HashMap;
+mod document;
+mod index;
+mod lexical;
+mod vectors;
 
-use rust_stemmers::{Algorithm, Stemmer};
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use superagent_core::{Effect, Result, Standing, gate};
+use superagent_host::blocking;
+use superagent_onnx::{Encoder, Error, SENTENCE_MODEL};
+use tokio::sync::{Mutex as AsyncMutex, OnceCell};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-const STOP_WORDS: &str = "a an and any are as at be by can could do does for from how i if in is it its me my of on or \
-    please some superagent that the their them this to us want was we what which will with would you your";
+use self::document::Document;
+pub(crate) use self::document::summary;
+use self::index::Index;
+use self::vectors::Cache;
+use crate::catalog::{Catalog, Entry, Kind};
+use crate::{Gateway, controls};
 
-pub(crate) struct Document {
-    pub name: String,
-    pub description: String,
-    pub detail: String,
+/// How long the owner's search waits for vectors. A client's never does, but a command has no second search.
+const OWNER_WAIT: Duration = Duration::from_secs(20);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
+
+type SharedEncoder = Arc<Mutex<Encoder>>;
+
+/// Empty until it is first used.
+#[derive(Default)]
+pub(crate) struct Searcher {
+    encoder: AsyncMutex<Option<(Instant, Result<SharedEncoder, Error>)>>,
+    latest: AsyncMutex<Option<Arc<Indexed>>>,
 }
 
-pub(crate) struct Index {
-    /// For each term, the documents that have it and what it adds to their score.
-    postings: HashMap<String, Vec<(usize, f32)>>,
-    size: usize,
+struct Indexed {
+    catalog: Weak<Catalog>,
+    index: Arc<Index>,
+    embedding: OnceCell<Embedding>,
 }
 
-impl Index {
-    pub fn new(documents: impl Iterator<Item = Document>) -> Self {
-        let counts: Vec<_> = documents.map(|document| weighted_counts(&document)).collect();
-        let lengths: Vec<f32> = counts.iter().map(|counts| counts.values().sum()).collect();
-        let size = counts.len();
-        let mean_length = lengths.iter().sum::<f32>() / size as f32;
+struct Embedding {
+    ended: CancellationToken,
+    /// The work stops once a newer catalog has replaced this one.
+    _wanted: DropGuard,
+}
 
-        let mut postings: HashMap<String, Vec<(usize, f32)>> = HashMap::new();
-        for (position, counts) in counts.into_iter().enumerate() {
-            let damping = K1 * (1.0 - B + B * lengths[position] / mean_length);
-            for (term, count) in counts {
-                postings.entry(term).or_default().push((position, count * (K1 + 1.0) / (count + damping)));
+impl Gateway {
+    /// The best of the tools that the caller may see, controls aside. With no query, the first ones.
+    pub(crate) async fn search(&self, standing: &Standing, query: &str, limit: usize) -> Result<Vec<Arc<Entry>>> {
+        let catalog = self.whole_catalog().await?;
+        let (tools, visible) = (catalog.all(Kind::Tool), visible(&catalog, standing));
+        let mut hits: Vec<_> = if query.trim().is_empty() {
+            tools.iter().zip(visible).filter(|(_, visible)| *visible).map(|(tool, _)| (tool, false)).collect()
+        } else {
+            let (indexed, encoder) = (self.indexed(&catalog).await?, self.encoder().await?.ok());
+            if let Some(encoder) = &encoder {
+                let embedding = self.embedding(&indexed, encoder).await?;
+                if standing.is_owner() {
+                    let _ = tokio::time::timeout(OWNER_WAIT, embedding.ended.cancelled()).await;
+                }
             }
-        }
-        for documents in postings.values_mut() {
-            let having = documents.len() as f32;
-            let rarity = ((size as f32 - having + 0.5) / (having + 0.5)).ln_1p();
-            documents.iter_mut().for_each(|(_, score)| *score *= rarity);
-        }
-        Self { postings, size }
+            let (index, query) = (Arc::clone(&indexed.index), query.to_owned());
+            let rank = move || {
+                let meaning = encoder.and_then(|encoder| encoder.lock().embed(&query).inspect_err(warn).ok());
+                Ok(index.rank(&query, meaning.as_ref(), &visible))
+            };
+            blocking(rank).await?.into_iter().map(|hit| (&tools[hit.position], hit.named)).collect()
+        };
+        // The owner has verbs for their own tools, and searches to see what a client would find.
+        hits.sort_by_key(|(tool, named)| tool.spec.effect == Effect::Owner && !named);
+        Ok(hits.into_iter().take(limit).map(|(tool, _)| Arc::clone(tool)).collect())
     }
 
-    /// The positions of the documents that share a term with `query`, best first.
-    pub fn rank(&self, query: &str) -> Vec<usize> {
-        let mut scores = vec![0.0_f32; self.size];
-        for (position, score) in terms(query).iter().filter_map(|term| self.postings.get(term)).flatten() {
-            scores[*position] += score;
+    /// How the caller's searches are ranked.
+    pub(crate) async fn search_status(&self, standing: &Standing) -> Result<Value> {
+        let encoder = match self.encoder().await? {
+            Ok(encoder) => encoder,
+            Err(error) => return Ok(json!({ "ranking": "lexical", "reason": error.without_paths() })),
+        };
+        let catalog = self.whole_catalog().await?;
+        let indexed = self.indexed(&catalog).await?;
+        self.embedding(&indexed, &encoder).await?;
+        let vectors = indexed.index.vectors.iter().zip(visible(&catalog, standing));
+        let pending = vectors.filter(|(vector, visible)| *visible && vector.get().is_none()).count();
+        Ok(json!({ "ranking": "hybrid", "model": SENTENCE_MODEL.repository, "pendingTools": pending }))
+    }
+
+    /// For `doctor`. To have no model is a choice, and to have one that can't run is a fault.
+    pub(crate) async fn search_check(&self) -> Result<Result<String, Error>> {
+        Ok(match self.encoder().await? {
+            Ok(_) => Ok(format!("hybrid, with {}", SENTENCE_MODEL.repository)),
+            Err(error @ Error::NoModel(_)) => Ok(format!("lexical. {error}")),
+            Err(error) => Err(error),
+        })
+    }
+
+    fn models(&self) -> PathBuf {
+        self.state.path().join(superagent_onnx::FOLDER)
+    }
+
+    /// Tries again after a failure, which is how a running server finds what `setup search` installed.
+    async fn encoder(&self) -> Result<Result<SharedEncoder, Error>> {
+        let mut kept = self.searcher.encoder.lock().await;
+        match &*kept {
+            Some((_, Err(Error::NoModel(_)))) | None => {}
+            Some((tried, Err(_))) if tried.elapsed() > RETRY_AFTER => {}
+            Some((_, outcome)) => return Ok(outcome.clone()),
         }
-        let mut ranked: Vec<_> = (0..self.size).filter(|&position| scores[position] > 0.0).collect();
-        ranked.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-        ranked
+        let models = self.models();
+        let outcome = blocking(move || Ok(Encoder::open(&models).map(|encoder| Arc::new(Mutex::new(encoder))))).await?;
+        *kept = Some((Instant::now(), outcome.clone()));
+        Ok(outcome)
+    }
+
+    async fn indexed(&self, catalog: &Arc<Catalog>) -> Result<Arc<Indexed>> {
+        let mut latest = self.searcher.latest.lock().await;
+        if let Some(indexed) = latest.as_ref().filter(|indexed| indexed.catalog.as_ptr() == Arc::as_ptr(catalog)) {
+            return Ok(Arc::clone(indexed));
+        }
+        let tools = catalog.all(Kind::Tool).to_vec();
+        let index = blocking(move || Ok(Index::new(tools.iter().map(|tool| Document::of(tool)).collect()))).await?;
+        let indexed = Indexed { catalog: Arc::downgrade(catalog), index: Arc::new(index), embedding: OnceCell::new() };
+        Ok(Arc::clone(latest.insert(Arc::new(indexed))))
+    }
+
+    /// Takes what the cache has now, and starts on the rest.
+    async fn embedding<'i>(&self, indexed: &'i Indexed, encoder: &SharedEncoder) -> Result<&'i Embedding> {
+        let start = async || {
+            let (index, encoder) = (Arc::clone(&indexed.index), Arc::clone(encoder));
+            let folder = self.state.path().join("search");
+            let (cache, index) = blocking(move || {
+                let checksum = encoder.lock().checksum();
+                let cache = Cache::read(&folder, checksum);
+                cache.fill(&index);
+                Ok((cache, index))
+            })
+            .await?;
+            let (ended, unwanted, models) = (CancellationToken::new(), self.stopping.child_token(), self.models());
+            let embedding = Embedding { ended: ended.clone(), _wanted: unwanted.clone().drop_guard() };
+            self.calls.spawn_blocking(move || {
+                let _ended = ended.drop_guard();
+                let _ = cache.complete(&index, &models, || !unwanted.is_cancelled()).inspect_err(warn);
+            });
+            Ok(embedding)
+        };
+        indexed.embedding.get_or_try_init(start).await
     }
 }
 
-fn weighted_counts(document: &Document) -> HashMap<String, f32> {
-    let mut counts = HashMap::new();
-    for (text, weight) in [(&document.name, 3.0), (&document.description, 1.0), (&document.detail, 0.25)] {
-        for term in terms(text) {
-            *counts.entry(term).or_default() += weight;
-        }
-    }
-    counts
+fn visible(catalog: &Catalog, standing: &Standing) -> Vec<bool> {
+    let is_visible = |tool: &Arc<Entry>| !controls::is_control(&tool.spec.name) && gate::show(standing, tool).is_ok();
+    catalog.all(Kind::Tool).iter().map(is_visible).collect()
 }
 
-/// Splits `snake_case` and `camelCase` too.
-fn terms(text: &str) -> Vec<String> {
-    let stemmer = Stemmer::create(Algorithm::English);
-    let words = heck::ToSnakeCase::to_snake_case(text);
-    let telling = |word: &&str| !word.is_empty() && !STOP_WORDS.split(' ').any(|stop| stop == *word);
-    words.split('_').filter(telling).map(|word| stemmer.stem(word).into_owned()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn index(tools: &[(&str, &str)]) -> Index {
-        Index::new(tools.iter().map(|&(name, description)| Document {
-            name: name.into(),
-            description: description.into(),
-            detail: String::new(),
-        }))
-    }
-
-    #[test]
-    fn words_match_across_inflection_and_naming_style() {
-        let index = index(&[("sendMail", "Deliver a message"), ("run_test", "Check the code")]);
-        assert_eq!(
-            [index.rank("Running the tests"), index.rank("sending mails"), index.rank("the weather")],
-            [vec![1], vec![0], vec![]]
-        );
-    }
-
-    #[test]
-    fn a_rare_word_and_a_name_count_for_more() {
-        let index =
-            index(&[("copy", "Copy a file"), ("move", "Move a file, without a copy"), ("pack", "Archive a file")]);
-        assert_eq!(index.rank("archive file")[0], 2);
-        assert_eq!(index.rank("copy"), [0, 1]);
-    }
+fn warn(error: &Error) {
+    tracing::warn!("{error}");
 }

@@ -33,6 +33,7 @@ impl Route {
 pub struct Arguments {
     pub route: Route,
     own: Value,
+    is_routed: bool,
 }
 
 impl Arguments {
@@ -45,12 +46,12 @@ impl Arguments {
                 Route::KEYS.iter().filter_map(|key| given.shift_remove_entry(*key)).filter(|(_, value)| value != ""),
             );
         }
-        Ok(Self { route: parse(&route.into())?, own: given.into() })
+        Ok(Self { route: parse(&route.into(), &[])?, own: given.into(), is_routed: spec.capability.is_some() })
     }
 
     /// For another server, to which `null` may mean something.
     pub fn verbatim(given: Object) -> Self {
-        Self { route: Route::default(), own: given.into() }
+        Self { route: Route::default(), own: given.into(), is_routed: false }
     }
 
     /// The tool's own arguments, in an order that doesn't depend on the client's.
@@ -61,20 +62,29 @@ impl Arguments {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        parse(&self.own)
+        parse(&self.own, if self.is_routed { &Route::KEYS } else { &[] })
     }
 }
 
-fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T> {
+fn parse<T: DeserializeOwned>(arguments: &Value, other_names: &[&str]) -> Result<T> {
     serde_path_to_error::deserialize(arguments).map_err(|error| {
         let path = error.path().to_string();
         let place = if path == "." { String::new() } else { format!("{}: ", text::quote(&path)) };
         let problem = error.inner().to_string();
+        let advice = text::suggestion(meant(&problem, other_names));
         // serde quotes the offending value, which may be a whole file, before what it expected.
         let problem = match problem.rsplit_once(", expected ") {
             Some((found, expected)) => format!("{}, expected {expected}", text::abridge(found, 200)),
             None => text::abridge(&problem, 400),
         };
-        Code::InvalidArguments.because(format!("{place}{problem}. superagent_tool_describe gives the schema."))
+        Code::InvalidArguments.because(format!("{place}{problem}.{advice} superagent_tool_describe gives the schema."))
     })
+}
+
+/// From serde's "unknown field `a`, expected one of `b`, `c`", and the same for a variant.
+fn meant<'p>(problem: &'p str, other_names: &[&'p str]) -> Option<&'p str> {
+    let (unknown, expected) = problem.strip_prefix("unknown ")?.split_once('`')?.1.split_once("`, ")?;
+    let other_names =
+        other_names.iter().copied().filter(|name| problem.starts_with("unknown field") && *name != unknown);
+    text::nearest(unknown, expected.split('`').skip(1).step_by(2).chain(other_names))
 }

@@ -26,13 +26,22 @@ pub fn quote(text: &str) -> String {
 
 /// The candidate that `word` is most likely a slip for.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let word = clip(word, 100).to_lowercase();
+    let letters = |word: &str| clip(word, 100).replace(['_', '-'], "").to_lowercase();
+    let word = letters(word);
     candidates
         .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .map(|candidate| (likeness(&word, &letters(candidate)), candidate))
         .filter(|(likeness, _)| *likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
+}
+
+/// Besides typing slips: a word added in front, as in `filePath` for `path`, and words in another order.
+fn likeness(a: &str, b: &str) -> f64 {
+    let (short, long) = if a.len() < b.len() { (a, b) } else { (b, a) };
+    let is_ending = short.len() >= 4 && long.ends_with(short);
+    let as_ending = if is_ending { 0.8 + 0.15 * short.len() as f64 / long.len() as f64 } else { 0.0 };
+    strsim::jaro_winkler(a, b).max(strsim::sorensen_dice(a, b)).max(as_ending)
 }
 
 /// ` Did you mean …?`, or nothing.

@@ -10,21 +10,32 @@ use crate::report::{Report, items, plain, table};
 const ARGUMENT_BYTES: u64 = 16 << 20;
 
 pub async fn list(client: &Client) -> Result<Report> {
-    Ok(listing(json!({ "tools": client.tools().await? }), "No tools are listed."))
+    let summary = |tool: &Value| plain(&tool["description"]).lines().next().unwrap_or_default().to_owned();
+    Ok(Report::of(with_ids(json!({ "tools": client.tools().await? })), |found| {
+        table(["TOOL", "WHAT IT DOES"], &found["tools"], "No tools are listed.", |tool| {
+            [plain(&tool["name"]), summary(tool)]
+        })
+    }))
 }
 
 pub async fn search(client: &Client, text: &str, limit: Option<u32>) -> Result<Report> {
-    Ok(listing(client.record("tool_search", json!({ "intent": text, "limit": limit })).await?, "No tool matches."))
+    let found = with_ids(client.record("tool_search", json!({ "intent": text, "limit": limit })).await?);
+    Ok(Report::of(found, |found| {
+        let hit = |tool: &Value| {
+            format!("{}\n    {}\n", plain(tool.get("signature").unwrap_or(&tool["name"])), plain(&tool["description"]))
+        };
+        match items(&found["tools"]) {
+            [] => "No tool matches.".to_owned(),
+            tools => tools.iter().map(hit).collect(),
+        }
+    }))
 }
 
-fn listing(mut found: Value, empty: &str) -> Report {
+fn with_ids(mut found: Value) -> Value {
     for tool in found["tools"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
         tool.insert("id".to_owned(), tool.get("name").cloned().unwrap_or_default());
     }
-    let summary = |tool: &Value| plain(&tool["description"]).lines().next().unwrap_or_default().to_owned();
-    Report::of(found, |found| {
-        table(["TOOL", "WHAT IT DOES"], &found["tools"], empty, |tool| [plain(&tool["name"]), summary(tool)])
-    })
+    found
 }
 
 pub async fn describe(client: &Client, name: &str) -> Result<Report> {

@@ -120,7 +120,7 @@ fn size(bytes: u64) -> String {
     unit.map_or_else(|| format!("{bytes} B"), |(scale, name)| format!("{:.1} {name}", bytes as f64 / scale))
 }
 
-fn bar(running: &Value) -> String {
+pub(super) fn bar(running: &Value) -> String {
     let [sent, total] = ["bytes", "totalBytes"].map(|key| number(running, key));
     let Some(percent) = sent.min(total).saturating_mul(100).checked_div(total) else {
         return "Comparing…".to_owned();

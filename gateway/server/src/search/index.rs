@@ -1,0 +1,177 @@
+//! One catalog's tools, ranked for a query by name, words and meaning.
+
+use std::sync::OnceLock;
+
+use superagent_onnx::{DIMENSIONS, Vector};
+
+use super::Document;
+use super::lexical::Lexical;
+
+/// What a point of BM25 is worth beside a cosine. Neither is scaled to the best hit, so a weak match stays weak.
+const LEXICAL_WEIGHT: f32 = 0.06;
+/// Taking the centre from the tools favours the odd ones. Moving the query towards it makes up for that.
+const PULL_TO_CENTRE: f32 = 0.5;
+/// Below this cosine, a tool with no word of the query is no hit.
+const UNRELATED: f32 = 0.1;
+/// Keeps the centre of very few vectors near zero.
+const CENTRE_PRIOR: f32 = 4.0;
+const LETTERS_PER_SLIP: usize = 8;
+
+pub(super) struct Index {
+    pub documents: Vec<Document>,
+    /// Filled in the background.
+    pub vectors: Vec<OnceLock<Box<Vector>>>,
+    lexical: Lexical,
+    /// Each tool's name here and at its origin, as letters and digits.
+    names: Vec<[String; 2]>,
+}
+
+pub(super) struct Hit {
+    pub position: usize,
+    /// The query is its name, or nearly.
+    pub named: bool,
+}
+
+impl Index {
+    pub fn new(documents: Vec<Document>) -> Self {
+        Self {
+            vectors: documents.iter().map(|_| OnceLock::new()).collect(),
+            lexical: Lexical::new(&documents),
+            names: documents.iter().map(|document| [letters(&document.name), letters(&document.own_name)]).collect(),
+            documents,
+        }
+    }
+
+    /// The visible tools that match, best first.
+    pub fn rank(&self, query: &str, meaning: Option<&Vector>, visible: &[bool]) -> Vec<Hit> {
+        let lexical = self.lexical.scores(query, visible);
+        let scores = match meaning {
+            Some(meaning) => self.blend(&lexical, meaning, visible),
+            None => lexical.iter().map(|&score| (score > 0.0).then_some(score)).collect(),
+        };
+        let typed = letters(query);
+        let typed = typed.strip_prefix("superagent").unwrap_or(&typed);
+        let slips = if query.trim().contains(' ') { 0 } else { (typed.len() / LETTERS_PER_SLIP).min(2) };
+        let mut hits: Vec<_> = (0..visible.len())
+            .filter(|&position| visible[position])
+            .map(|position| (self.distance(position, typed, slips), scores[position], position))
+            .filter(|(distance, score, _)| distance.is_some() || score.is_some())
+            .map(|(distance, score, position)| (distance.unwrap_or(usize::MAX), score.unwrap_or(0.0), position))
+            .collect();
+        hits.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        hits.into_iter().map(|(distance, _, position)| Hit { position, named: distance < usize::MAX }).collect()
+    }
+
+    /// How far a tool's name is from `typed`, if it is near. The name here beats the name at the origin.
+    fn distance(&self, position: usize, typed: &str, slips: usize) -> Option<usize> {
+        let names = self.names[position].iter().enumerate();
+        let near = names.filter(|(_, name)| !name.is_empty() && name.len().abs_diff(typed.len()) <= slips);
+        near.filter_map(|(which, name)| {
+            let edits = if slips == 0 { usize::from(name != typed) } else { strsim::osa_distance(name, typed) };
+            (edits <= slips).then_some(2 * edits + which)
+        })
+        .min()
+    }
+
+    /// Tools are compared by how they differ from their centre: what all of them say tells none apart.
+    fn blend(&self, lexical: &[f32], meaning: &Vector, visible: &[bool]) -> Vec<Option<f32>> {
+        let vectors: Vec<_> =
+            self.vectors.iter().zip(visible).map(|(vector, visible)| vector.get().filter(|_| *visible)).collect();
+        let (mut centre, mut count) = ([0.0; DIMENSIONS], CENTRE_PRIOR);
+        for vector in vectors.iter().flatten() {
+            centre.iter_mut().zip(vector.iter()).for_each(|(sum, value)| *sum += value);
+            count += 1.0;
+        }
+        let centre = centre.map(|sum| sum / count);
+        let (offset, centre_squared) = (dot(meaning, &centre), dot(&centre, &centre));
+        let likeness = |vector: &Vector| {
+            let (cosine, centrality) = (dot(meaning, vector), dot(vector, &centre));
+            let length = (1.0 - 2.0 * centrality + centre_squared).max(f32::EPSILON).sqrt();
+            ((cosine - offset + PULL_TO_CENTRE * (centrality - centre_squared)) / length, cosine > UNRELATED)
+        };
+        let likenesses: Vec<_> = vectors.iter().map(|vector| vector.map(|vector| likeness(vector))).collect();
+
+        let best_likeness = likenesses.iter().flatten().map(|(likeness, _)| *likeness).fold(0.0, f32::max);
+        let best_lexical = lexical.iter().copied().fold(f32::EPSILON, f32::max);
+        let blend = |(likeness, &lexical): (Option<(f32, bool)>, &f32)| {
+            // For a tool that has no vector yet, its words stand in.
+            let (likeness, related) = likeness.unwrap_or((best_likeness * lexical / best_lexical, false));
+            (related || lexical > 0.0).then_some(likeness + LEXICAL_WEIGHT * lexical)
+        };
+        likenesses.into_iter().zip(lexical).map(blend).collect()
+    }
+}
+
+fn letters(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// In lanes, because the compiler may not reorder one running sum to use SIMD.
+pub(super) fn dot(a: &Vector, b: &Vector) -> f32 {
+    let mut lanes = [0.0; 16];
+    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        for lane in 0..16 {
+            lanes[lane] += a[lane] * b[lane];
+        }
+    }
+    lanes.iter().sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn index(tools: &[(&str, &str)]) -> Index {
+        let document = |&(name, summary): &(&str, &str)| Document {
+            name: name.into(),
+            own_name: name.into(),
+            summary: summary.into(),
+            detail: String::new(),
+            gist: String::new(),
+        };
+        Index::new(tools.iter().map(document).collect())
+    }
+
+    fn rank(index: &Index, query: &str, meaning: Option<&Vector>) -> Vec<usize> {
+        index.rank(query, meaning, &vec![true; index.names.len()]).iter().map(|hit| hit.position).collect()
+    }
+
+    #[test]
+    fn words_match_across_inflection_compounds_and_naming_style() {
+        let index = index(&[("sendMail", "Deliver a message"), ("run_test", "Check the code"), ("mycalendar", "")]);
+        let found =
+            ["Running the tests", "sending mails", "a calendar", "the weather"].map(|it| rank(&index, it, None));
+        assert_eq!(found, [vec![1], vec![0], vec![2], vec![]]);
+    }
+
+    #[test]
+    fn a_rare_word_and_a_name_count_for_more() {
+        let index =
+            index(&[("copy", "Copy a file"), ("move", "Move a file, without a copy"), ("pack", "Archive a file")]);
+        assert_eq!(rank(&index, "archive file", None)[0], 2);
+        assert_eq!(rank(&index, "copying", None), [0, 1]);
+    }
+
+    #[test]
+    fn a_name_ranks_first_even_with_a_slip() {
+        let index = index(&[("list_issue_issues", "List issues, and list an issue"), ("list_issues", "Show tickets")]);
+        for query in ["list_issues", "ListIssues", "superagent_list_issues", "lsit_issues"] {
+            assert_eq!(rank(&index, query, None)[0], 1, "{query}");
+        }
+    }
+
+    #[test]
+    fn hidden_tools_change_no_score() {
+        let tools = [("a", "red apple"), ("b", "green pear tree"), ("c", "red red secret"), ("d", "red")];
+        let among_hidden = index(&tools).lexical.scores("red pear", &[true, true, false, false]);
+        assert_eq!(among_hidden, [index(&tools[..2]).lexical.scores("red pear", &[true; 2]), vec![0.0; 2]].concat());
+    }
+
+    #[test]
+    fn a_tool_without_a_vector_ranks_by_its_words() {
+        let axis = |axis| std::array::from_fn(|at| f32::from(at == axis));
+        let index = index(&[("a", "forecast"), ("b", "mail"), ("c", "weather")]);
+        (0..2).for_each(|position| index.vectors[position].set(Box::new(axis(position))).unwrap());
+        assert_eq!(rank(&index, "weather", Some(&axis(0))), [2, 0]);
+    }
+}
