@@ -1,12 +1,11 @@
 //! Everything that a caller can ask for by name: tools, resources and prompts, ours and the upstreams'.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use superagent_core::{Code, Effect, PREFIX, Result, Standing, ToolError, gate, text};
+use superagent_core::{Code, PREFIX, Result, Standing, ToolError, gate, text};
 
-use crate::search::{Document, Index};
 use crate::{Exposure, Gateway, chains, controls, mcp, owner, registry};
 
 pub(crate) type Entry = superagent_core::Entry<Gateway>;
@@ -28,8 +27,6 @@ pub(crate) enum Kind {
 pub(crate) struct Catalog {
     /// By kind.
     shelves: [Shelf; 4],
-    /// Of the tools, by position. Built at the first search.
-    index: OnceLock<Index>,
 }
 
 #[derive(Clone, Default)]
@@ -40,7 +37,7 @@ struct Shelf {
 
 impl Catalog {
     pub fn built_in() -> Self {
-        let tools = [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), owner::tools()];
+        let tools = [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), crate::upstreams::relay::tools(), owner::tools()];
         let all = (tools.into_iter().flatten().map(|entry| (Kind::Tool, entry)))
             .chain(mcp::resources().into_iter().map(|entry| (Kind::Resource, entry)))
             .chain(mcp::prompts().into_iter().map(|entry| (Kind::Prompt, entry)));
@@ -57,7 +54,7 @@ impl Catalog {
                 entries.len() - 1
             });
         }
-        Self { shelves, index: OnceLock::new() }
+        Self { shelves }
     }
 
     pub fn all(&self, kind: Kind) -> &[Arc<Entry>] {
@@ -92,22 +89,6 @@ impl Catalog {
         let suggestion = text::suggestion(nearest.map(|(name, _)| name));
         Code::UnknownTool.because(format!("There is no {kind} {}.{suggestion}{advice}", text::quote(name)))
     }
-
-    /// The best of the admitted tools, controls aside. With no query, the first ones.
-    pub fn search(&self, standing: &Standing, query: &str, limit: usize) -> Vec<&Entry> {
-        let tools = self.all(Kind::Tool);
-        let ranked = if query.trim().is_empty() {
-            (0..tools.len()).collect()
-        } else {
-            self.index.get_or_init(|| Index::new(tools.iter().map(|entry| document(entry)))).rank(query)
-        };
-        let shown = |entry: &&Entry| !controls::is_control(&entry.spec.name) && gate::show(standing, entry).is_ok();
-        let mut hits: Vec<_> = ranked.into_iter().map(|position| &*tools[position]).filter(shown).collect();
-        // The owner has verbs for their own tools, and searches to see what a client would find.
-        hits.sort_by_key(|entry| entry.spec.effect == Effect::Owner);
-        hits.truncate(limit);
-        hits
-    }
 }
 
 impl Gateway {
@@ -126,17 +107,5 @@ impl Gateway {
     /// With what the upstreams offer.
     pub(crate) async fn whole_catalog(&self) -> Result<Arc<Catalog>> {
         Ok(Arc::clone(&self.offered().await?.catalog))
-    }
-}
-
-fn document(entry: &Entry) -> Document {
-    let spec = &entry.spec;
-    let arguments = entry.schema().get("properties").and_then(|properties| properties.as_object());
-    let arguments: Vec<_> =
-        arguments.into_iter().flat_map(|properties| properties.keys().map(String::as_str)).collect();
-    Document {
-        name: spec.name.trim_start_matches(PREFIX).to_owned(),
-        description: format!("{} {}", spec.summary(), spec.keywords),
-        detail: format!("{} {}", spec.description.trim_start_matches(spec.summary()), arguments.join(" ")),
     }
 }

@@ -12,8 +12,10 @@ use crate::audit::Audit;
 use crate::catalog::Catalog;
 use crate::dispatch::InFlight;
 use crate::policy::PolicyCache;
+use crate::search::Searcher;
 use crate::transport::Endpoint;
 use crate::upstreams::Upstreams;
+use crate::upstreams::relay::{Kept, Subscribers};
 use crate::{Error, Exposure, Launch, StateDir, import};
 
 /// How long calls get to end by themselves at shutdown.
@@ -44,6 +46,9 @@ pub struct Gateway {
     /// The built-in entries alone.
     pub(crate) catalog: Catalog,
     pub(crate) upstreams: Upstreams,
+    pub(crate) kept: Kept,
+    pub(crate) subscribers: Subscribers,
+    pub(crate) searcher: Searcher,
     pub(crate) audit: Audit,
     pub(crate) policy: PolicyCache,
     pub(crate) in_flight: InFlight,
@@ -63,6 +68,9 @@ impl Gateway {
             workspaces: Workspaces::open(state.folder("workspace")?).await?,
             catalog: Catalog::built_in(),
 upstreams: Upstreams::new(&state)?,
+            kept: Kept::default(),
+            subscribers: Subscribers::default(),
+            searcher: Searcher::default(),
             audit: Audit::start(store.clone()),
             policy: PolicyCache::default(),
             in_flight: InFlight::default(),
@@ -79,6 +87,7 @@ upstreams: Upstreams::new(&state)?,
         tokio::spawn(Arc::clone(&gateway).watch_leases());
         tokio::spawn(Arc::clone(&gateway).watch_transfers());
         tokio::spawn(Arc::clone(&gateway).watch_upstreams());
+        tokio::spawn(Arc::clone(&gateway).watch_kept());
         Ok(gateway)
     }
 

@@ -77,6 +77,7 @@ impl Tool for Doctor {
 
         let mut checks = vec![check("store", store), check("key", key), check("shell", shell)];
         checks.extend(sandbox_checks(&gateway.workspaces.sandbox).await);
+        checks.push(check("search", gateway.search_check().await?));
         for (id, root) in
             call.standing().projects.values().filter_map(|project| Some((&project.id, project.root.as_ref()?)))
         {
