@@ -110,7 +110,10 @@ impl Handler {
         shape: fn(&Entry) -> Option<T>,
     ) -> Reply<(Vec<T>, Option<String>)> {
         let (standing, catalog) = (self.standing(context).await?, self.whole_catalog().await?);
-        listing::page(catalog.admitted(kind, &standing), paging, shape)
+        // A resource takes no arguments, so one about a project can only be about the default one.
+        let has_project = standing.default_project().is_some();
+        let usable = catalog.admitted(kind, &standing).filter(|entry| has_project || entry.spec.capability.is_none());
+        listing::page(usable, paging, shape)
     }
 }
 
@@ -242,8 +245,8 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
-    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Reply<CustomResult> {
-        if request.method == "initialize" {
+    async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Reply<CustomResult> {
+        if request.method == "initialize" && !is_stateless(&context) {
             return Err(ErrorData::invalid_params(
                 "`initialize` takes protocolVersion, capabilities and clientInfo.",
                 None,

@@ -42,6 +42,7 @@ pub(super) type Subscriptions = Mutex<HashMap<(Listener, String), Arc<Subscripti
 struct Sources {
     tools: Vec<String>,
     is_full: bool,
+    has_project: bool,
     /// The granted upstreams, each with all that decides which of its entries show.
     upstreams: Vec<(String, Value)>,
 }
@@ -50,7 +51,8 @@ impl Sources {
     fn changes_since(&self, known: &Self) -> impl Iterator<Item = &'static str> {
         let upstreams = self.upstreams != known.upstreams;
         let tools = self.tools != known.tools || upstreams && self.is_full;
-        [(TOOLS, tools), (PROMPTS, upstreams), (RESOURCES, upstreams)].into_iter().filter(|it| it.1).map(|it| it.0)
+        let resources = upstreams || self.has_project != known.has_project;
+        [(TOOLS, tools), (PROMPTS, upstreams), (RESOURCES, resources)].into_iter().filter(|it| it.1).map(|it| it.0)
     }
 }
 
@@ -101,6 +103,7 @@ impl Handler {
             });
         Some(Sources {
             tools: tools.collect(),
+            has_project: standing.default_project().is_some(),
             is_full: policy.exposure == Exposure::Full,
             upstreams: upstreams.collect(),
         })
