@@ -258,3 +258,20 @@ fn a_subscriber_hears_of_updates_until_it_unsubscribes() {
         eventually(|| (result(&client, tool("up_touch", json!({}))).text() == "0").then_some(()));
     }
 }
+
+#[test]
+fn a_long_list_comes_in_pages_and_trusts_no_hint() {
+    let (home, description) = (Home::new(), "Words. ".repeat(300));
+    let (menu, names) = (Menu::new(&home, "up", &[]), (100..700).map(|n| format!("get{n}")).collect::<Vec<_>>());
+    menu.offer(&names.iter().map(|name| (name.as_str(), description.as_str())).collect::<Vec<_>>());
+    home.ok(&format!("mcp add up --no-prefix {} {}", Menu::program().display(), menu.file.display()));
+    home.ok("mcp use full");
+    let client = on_stdio(&home, json!({}));
+    let list = |params| client.request("tools/list", params);
+    let first = list(json!({}))["result"].take();
+    let second = list(json!({ "cursor": first["nextCursor"] }))["result"].take();
+    assert!(first["nextCursor"].is_string() && second["nextCursor"].is_null());
+    assert!([column(&first["tools"], "name"), column(&second["tools"], "name")].concat().ends_with(&names));
+    assert_eq!(second["tools"][0]["annotations"]["readOnlyHint"], false);
+    assert_eq!(list(json!({ "cursor": "nonsense" }))["error"]["code"], -32602);
+}
