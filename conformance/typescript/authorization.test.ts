@@ -1,31 +1,16 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test } from "node:test";
 
 import { consent } from "./support/consent.ts";
 import { metadata, register, serve } from "./support/gateway.ts";
-import { CONFORMANCE, Machine } from "./support/machine.ts";
+import { Machine } from "./support/machine.ts";
 import { freePort } from "./support/network.ts";
+import { NODE, readChecks, SUITE } from "./support/suite.ts";
 import { patience, PATIENCE_MS } from "./support/waiting.ts";
-
-const NODE = join(CONFORMANCE, ".node22/bin/node");
-const SUITE = join(CONFORMANCE, "node_modules/.bin/conformance");
-
-interface Check {
-  id: string;
-  status: string;
-  errorMessage?: string;
-}
-
-async function readChecks(folder: string): Promise<Check[]> {
-  const files = (await readdir(folder, { recursive: true })).filter((file) => file.endsWith("checks.json"));
-  const texts = await Promise.all(files.map((file) => readFile(join(folder, file), "utf8")));
-  return texts.flatMap((text) => JSON.parse(text) as Check[]);
-}
 
 test("the official suite's authorization scenarios pass, with no warning and nothing skipped", async (t) => {
   const machine = await Machine.create(t);

@@ -12,6 +12,7 @@ import { patience } from "./waiting.ts";
 export interface Ready {
   ok: boolean;
   url: string;
+  localUrl: string;
   projectId: string;
   approvalCode?: string;
   token?: string;

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { createServer, request, type RequestListener, type Server } from "node:http";
+import { createServer, type OutgoingHttpHeaders, request, type RequestListener, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 
 import type { Machine } from "./machine.ts";
@@ -31,12 +31,22 @@ export function listen(machine: Machine, listener: RequestListener): Promise<num
 
 /** The owner's own proxy, which has the public name `host`. */
 export function reverseProxy(machine: Machine, host: string, port: number): Promise<number> {
+  return proxy(machine, () => ({ port, headers: { host, "x-forwarded-proto": "https" } }));
+}
+
+/** Passes each request on to the port that `target` gives, with its headers on top, and streams the response back. */
+export function proxy(machine: Machine, target: () => { port: number; headers: OutgoingHttpHeaders }): Promise<number> {
   return listen(machine, (incoming, outgoing) => {
-    const headers = { ...incoming.headers, host, "x-forwarded-proto": "https" };
+    const { port, headers: added } = target();
+    const headers = { ...incoming.headers, ...added };
     const { method, url: path } = incoming;
     const onward = request({ host: "127.0.0.1", port, agent: false, method, path, headers });
-    onward.on("response", (answer) => answer.pipe(outgoing.writeHead(answer.statusCode ?? 502, answer.headers)));
+    onward.on("response", (answer) => {
+      outgoing.writeHead(answer.statusCode ?? 502, answer.headers).flushHeaders();
+      answer.pipe(outgoing);
+    });
     onward.on("error", () => outgoing.destroy());
+    outgoing.on("close", () => onward.destroy());
     incoming.pipe(onward);
   });
 }
