@@ -194,8 +194,9 @@ fn an_upstream_renews_a_refused_token_by_itself() {
         let is_stale = token.is_some_and(|token| first.lock().unwrap().get_or_insert(token.clone()) == token);
         if is_stale { Packet::new(401, &[], "") } else { request.forward(port) }
     });
-    sign_in(&laptop, &owner, &url);
-    laptop.ok(&format!("mcp add-http far {url} --oauth"));
+    let login = Login::start(laptop.command(&format!("--json mcp add-http far {url} --oauth --no-browser")));
+    let callback = login.consent(&owner, "approve");
+    assert_eq!(login.land(callback).0, 0);
     let token = laptop.token("agent", "admin", "upstream:far");
     let read = json!({ "name": "far_superagent_get_workspace", "arguments": {} });
     let (server, _) = laptop.serve_open();

@@ -22,14 +22,15 @@ Send = Callable[[Json], None]
 
 MANNER = sys.argv[1]
 HOME = Path.home()
-LOCK = threading.Lock()
+JOURNAL = threading.Lock()
+OUTPUT = threading.Lock()
 ANSWERS: Queue[Json] = Queue()
 RESUMABLE: Queue[Json] = Queue()
 SESSIONS: set[str] = set()
 
 
 def record(entry: Json) -> None:
-    with LOCK, (HOME / f"{MANNER}.jsonl").open("a") as journal:
+    with JOURNAL, (HOME / f"{MANNER}.jsonl").open("a") as journal:
         journal.write(json.dumps(entry) + "\n")
 
 
@@ -96,7 +97,7 @@ def handle(message: Json, send: Send) -> None:
 
 def serve_stdio() -> None:
     def send(message: Json) -> None:
-        with LOCK:
+        with OUTPUT:
             sys.stdout.buffer.write(b'junk \xff\n\n[1]\n{"id":2}\n' + encode(message) + b"\r\n")
             sys.stdout.buffer.flush()
 

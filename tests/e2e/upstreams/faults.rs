@@ -120,7 +120,7 @@ fn racing_callers_share_one_process_with_a_clean_environment() {
         callers.map(|caller| caller.join().unwrap()).to_vec()
     });
     pids.dedup();
-    assert_eq!((pids.len(), &rig.stats("new")["starts"]), (1, &json!(1)));
+    assert_eq!((pids.len(), rig.heard("new", "start").len()), (1, 1));
 
     let env = parsed(&rig.act("new", "env"));
     assert_eq!((&env["KEY"], &env["HOME"]), (&json!("sesame-1234"), &json!(rig.home.path)));
@@ -177,7 +177,8 @@ fn a_hung_or_flooding_call_holds_up_no_other_and_is_cancelled_when_its_client_le
         let params = json!({ "name": "old_act", "arguments": { "do": what } });
         let body = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
         let head = format!(
-            "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {}\r\nContent-Type: application/json\r\nContent-Length: {}",
+            "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nAccept: */*\r\nAuthorization: Bearer {}\r\nContent-Type: application/json\r\nContent-Length: {}",
+            rig.server.port(),
             rig.client.token,
             body.len()
         );
