@@ -4,7 +4,7 @@
 //! it offers now is compared with what the owner accepted.
 
 mod entries;
-pub(crate) mod logins;
+pub mod logins;
 mod names;
 mod offered;
 pub(crate) mod pins;
@@ -27,7 +27,7 @@ use self::offered::Offered;
 use crate::{Error, Gateway, StateDir};
 
 /// A server need not announce its changes, so it is also asked when its last answer is this old.
-const CHECK_PERIOD: Duration = Duration::from_mins(5);
+const CHECK_PERIOD: Duration = Duration::from_secs(30);
 /// A server's announcements are taken in together, at most this often.
 const CHANGE_PAUSE: Duration = Duration::from_millis(250);
 const NOTICES: usize = 256;
@@ -48,7 +48,7 @@ type Check = tokio::sync::Mutex<Option<(Instant, u64)>>;
 impl Upstreams {
     pub fn new(state: &StateDir) -> Result<Self, Error> {
         Ok(Self {
-            pool: Pool::new(logins::of(state), state.path().join("logs")),
+            pool: Pool::new(logins::of(state), state.path().join("logs/upstreams")),
             offered: Mutex::default(),
             loading: Default::default(),
             checks: Mutex::default(),
@@ -59,6 +59,11 @@ impl Upstreams {
     /// The servers' notices, each once the catalog has taken it in.
     pub fn changes(&self) -> broadcast::Receiver<Notice> {
         self.changes.subscribe()
+    }
+
+    /// The whole catalog as it was last loaded, for those who can't wait.
+    pub fn last_catalog(&self) -> Option<Arc<crate::catalog::Catalog>> {
+        self.offered.lock().as_ref().map(|offered| Arc::clone(&offered.catalog))
     }
 
     fn check_of(&self, peer: &Peer) -> Arc<Check> {

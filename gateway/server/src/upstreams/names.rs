@@ -30,9 +30,14 @@ fn is_reserved(name: &str) -> bool {
     [PREFIX, OWNER_PREFIX, "superagent:"].iter().any(|ours| name.starts_with(ours))
 }
 
+/// Names that differ only in case would pass for each other. URIs are taken as they are.
+fn key(kind: Kind, name: &str) -> (Kind, String) {
+    (kind, if matches!(kind, Kind::Tool | Kind::Prompt) { name.to_lowercase() } else { name.to_owned() })
+}
+
 impl Names {
     pub fn new<'t>(upstream: &str, prefix: bool, taken: impl IntoIterator<Item = (Kind, &'t str)>) -> Self {
-        let taken = taken.into_iter().map(|(kind, name)| (kind, name.trim_start_matches(PREFIX).to_lowercase()));
+        let taken = taken.into_iter().map(|(kind, name)| key(kind, name.trim_start_matches(PREFIX)));
         Self { upstream: upstream.to_owned(), prefix, taken: taken.collect() }
     }
 
@@ -49,9 +54,7 @@ impl Names {
         };
         let numbered = (2..).map(|number| format!("{prefixed}_{number}"));
         let mut candidates = plain.filter(|name| !is_reserved(name)).into_iter().chain([prefixed.clone()]).chain(numbered);
-        // URIs that differ in case are different resources.
-        let key = |name: &String| if kind == Kind::Resource { name.clone() } else { name.to_lowercase() };
-        candidates.find(|name| self.taken.insert((kind, key(name)))).unwrap_or_default()
+        candidates.find(|name| self.taken.insert(key(kind, name))).unwrap_or_default()
     }
 }
 
