@@ -37,7 +37,14 @@ struct Shelf {
 
 impl Catalog {
     pub fn built_in() -> Self {
-        let tools = [controls::tools(), superagent_workspace::tools(), registry::tools(), chains::tools(), crate::upstreams::relay::tools(), owner::tools()];
+        let tools = [
+            controls::tools(),
+            superagent_workspace::tools(),
+            registry::tools(),
+            chains::tools(),
+            crate::upstreams::relay::tools(),
+            owner::tools(),
+        ];
         let all = (tools.into_iter().flatten().map(|entry| (Kind::Tool, entry)))
             .chain(mcp::resources().into_iter().map(|entry| (Kind::Resource, entry)))
             .chain(mcp::prompts().into_iter().map(|entry| (Kind::Prompt, entry)));
@@ -94,13 +101,17 @@ impl Catalog {
 impl Gateway {
     /// Finds by name, whatever the gate will say. A name of our own loads no upstream.
     pub(crate) async fn find(&self, kind: Kind, name: &str, standing: &Standing) -> Result<Arc<Entry>> {
-        if let Some(ours) = self.catalog.get(kind, name).filter(|it| it.spec.name == name || name.starts_with(OWNER_PREFIX)) {
+        if let Some(ours) =
+            self.catalog.get(kind, name).filter(|it| it.spec.name == name || name.starts_with(OWNER_PREFIX))
+        {
             return Ok(Arc::clone(ours));
         }
         let offered = self.offered().await?;
         match offered.catalog.get(kind, name) {
             Some(entry) => Ok(Arc::clone(entry)),
-            None => offered.unlisted(kind, name, standing)?.ok_or_else(|| offered.catalog.unknown(kind, name, standing)),
+            None => {
+                offered.unlisted(kind, name, standing)?.ok_or_else(|| offered.catalog.unknown(kind, name, standing))
+            }
         }
     }
 

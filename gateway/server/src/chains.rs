@@ -56,7 +56,12 @@ fn need(node: &ChainNode, more: &[Capability]) -> Need {
 }
 
 /// Fixes the chain and the nodes of a call to a chain tool. Any other tool's arguments pass as they are.
-pub(crate) async fn bind(gateway: &Gateway, standing: &Standing, spec: &Spec<std::borrow::Cow<'_, str>>, given: Arguments) -> Result<Arguments> {
+pub(crate) async fn bind(
+    gateway: &Gateway,
+    standing: &Standing,
+    spec: &Spec<std::borrow::Cow<'_, str>>,
+    given: Arguments,
+) -> Result<Arguments> {
     if ![Manage::SPEC.name, CrossExec::SPEC.name].contains(&&*spec.name) {
         return Ok(given);
     }

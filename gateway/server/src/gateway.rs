@@ -67,7 +67,7 @@ impl Gateway {
         let gateway = Arc::new(Self {
             workspaces: Workspaces::open(state.folder("workspace")?).await?,
             catalog: Catalog::built_in(),
-upstreams: Upstreams::new(&state)?,
+            upstreams: Upstreams::new(&state)?,
             kept: Kept::default(),
             subscribers: Subscribers::default(),
             searcher: Searcher::default(),

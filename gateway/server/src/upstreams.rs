@@ -17,13 +17,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use superagent_core::{Result, ToolError};
 use superagent_store::Error::Conflict;
-use superagent_upstream::{Inventory, Notice, Peer, Pool};
+use superagent_upstream::{Extent, Inventory, Notice, Peer, Pool};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 pub(crate) use self::entries::Relayed;
 pub(crate) use self::names::{Names, check_name};
-pub(crate) use self::offered::Server;
 use self::offered::Offered;
+pub(crate) use self::offered::Server;
 use crate::{Error, Gateway, StateDir};
 
 /// A server need not announce its changes, so it is also asked when its last answer is this old.
@@ -69,7 +69,8 @@ impl Upstreams {
     fn check_of(&self, peer: &Peer) -> Arc<Check> {
         let mut checks = self.checks.lock();
         if !checks.contains_key(&peer.id()) {
-            let is_recent = |check: &Check| check.try_lock().is_ok_and(|it| it.is_some_and(|(at, _)| at.elapsed() < CHECK_PERIOD));
+            let is_recent =
+                |check: &Check| check.try_lock().is_ok_and(|it| it.is_some_and(|(at, _)| at.elapsed() < CHECK_PERIOD));
             checks.retain(|_, check| Arc::strong_count(check) > 1 || is_recent(check));
         }
         Arc::clone(checks.entry(peer.id()).or_default())
@@ -84,7 +85,9 @@ impl Gateway {
         let check = self.upstreams.check_of(&peer);
         let (mut last, announced) = (check.lock().await, peer.list_changes());
         if !last.is_some_and(|(at, seen)| seen == announced && at.elapsed() < CHECK_PERIOD) {
-            self.take_in(name, &peer.inventory().await?).await?;
+            let is_routine = last.is_some_and(|(_, seen)| seen == announced);
+            self.take_in(name, &peer.inventory(if is_routine { Extent::ToolsAndPrompts } else { Extent::All }).await?)
+                .await?;
             *last = Some((Instant::now(), announced));
         }
         Ok(peer)

@@ -39,25 +39,26 @@ impl Vault {
             read => read.map_err(Error::at(path))?,
         };
         self.open(bytes).map(Some).ok_or_else(|| Error::Undecryptable(path.into()))
-}
+    }
 
-/// For a column of the store.
-pub fn seal_text(&self, value: &impl Serialize) -> std::io::Result<String> {
-Ok(data_encoding::BASE64.encode(&self.seal(value)?))
-}
+    /// For a column of the store.
+    pub fn seal_text(&self, value: &impl Serialize) -> std::io::Result<String> {
+        Ok(data_encoding::BASE64.encode(&self.seal(value)?))
+    }
 
-pub fn open_text<T: DeserializeOwned>(&self, sealed: &str) -> Option<T> {
-self.open(data_encoding::BASE64.decode(sealed.as_bytes()).ok()?)
-}
+    pub fn open_text<T: DeserializeOwned>(&self, sealed: &str) -> Option<T> {
+        self.open(data_encoding::BASE64.decode(sealed.as_bytes()).ok()?)
+    }
 
-fn seal(&self, value: &impl Serialize) -> std::io::Result<Vec<u8>> {
-let mut bytes = serde_json::to_vec(value)?;
-let nonce = self.0.seal_in_place_append_tag(Aad::empty(), &mut bytes).map_err(std::io::Error::other)?;
-Ok([&nonce.as_ref()[..], &bytes].concat())
-}
+    fn seal(&self, value: &impl Serialize) -> std::io::Result<Vec<u8>> {
+        let mut bytes = serde_json::to_vec(value)?;
+        let nonce = self.0.seal_in_place_append_tag(Aad::empty(), &mut bytes).map_err(std::io::Error::other)?;
+        Ok([&nonce.as_ref()[..], &bytes].concat())
+    }
 
-fn open<T: DeserializeOwned>(&self, mut bytes: Vec<u8>) -> Option<T> {
-let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), sealed).ok()?).ok()
-}
+    fn open<T: DeserializeOwned>(&self, mut bytes: Vec<u8>) -> Option<T> {
+        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        serde_json::from_slice(self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::empty(), sealed).ok()?)
+            .ok()
+    }
 }

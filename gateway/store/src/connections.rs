@@ -58,7 +58,7 @@ impl Connection {
             created_at: now,
             revoked_at: None,
             grants: Vec::new(),
-services: Vec::new(),
+            services: Vec::new(),
         }
     }
 }
@@ -69,8 +69,12 @@ pub(crate) const SELECT: &str =
 
 pub(crate) const SELECT_GRANTS: &str = "SELECT connection, project, capabilities, ask, expires_at, granted_at, updated_at, follows_mode FROM grants ORDER BY position";
 
-pub(crate) fn from_rows(connections: Vec<Row>, grant_rows: Vec<Row>, service_rows: Vec<Row>) -> Result<Vec<Connection>> {
-let mut services = services::from_rows(service_rows)?;
+pub(crate) fn from_rows(
+    connections: Vec<Row>,
+    grant_rows: Vec<Row>,
+    service_rows: Vec<Row>,
+) -> Result<Vec<Connection>> {
+    let mut services = services::from_rows(service_rows)?;
     let mut grants: HashMap<String, Vec<Grant>> = HashMap::new();
     for mut row in grant_rows {
         grants.entry(row.take()?).or_default().push(Grant {
@@ -87,7 +91,7 @@ let mut services = services::from_rows(service_rows)?;
         let id = row.take()?;
         Ok(Connection {
             grants: grants.remove(&id).unwrap_or_default(),
-services: services.remove(&id).unwrap_or_default(),
+            services: services.remove(&id).unwrap_or_default(),
             id,
             kind: row.take()?,
             name: row.take()?,
@@ -160,7 +164,9 @@ impl Store {
             created_at
         );
         let services = connection.services.iter().map(|grant| services::put(id, grant));
-self.change([insert].into_iter().chain(grants.iter().flat_map(|grant| put_grant(id, grant))).chain(services)).await.map(drop)
+        self.change([insert].into_iter().chain(grants.iter().flat_map(|grant| put_grant(id, grant))).chain(services))
+            .await
+            .map(drop)
     }
 
     /// Ends its credentials, grants and approvals. A stdio connection keeps its launch key, so that
@@ -176,7 +182,7 @@ self.change([insert].into_iter().chain(grants.iter().flat_map(|grant| put_grant(
             sql!("DELETE FROM oauth_sessions WHERE connection = ?1", id),
             sql!("DELETE FROM grants WHERE connection = ?1", id),
             sql!("DELETE FROM service_grants WHERE connection = ?1", id),
-sql!("DELETE FROM approvals WHERE connection = ?1", id),
+            sql!("DELETE FROM approvals WHERE connection = ?1", id),
             sql!("DELETE FROM active_chains WHERE connection = ?1", id),
             sql!("DELETE FROM chains WHERE connection = ?1", id),
         ])

@@ -9,8 +9,11 @@ use crate::db::explain;
 use crate::{Error, Result};
 
 /// The format of a store is how many of these it has had.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/0001_control.sql"), include_str!("../migrations/0002_chains.sql"), include_str!("../migrations/0003_upstreams.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/0001_control.sql"),
+    include_str!("../migrations/0002_chains.sql"),
+    include_str!("../migrations/0003_upstreams.sql"),
+];
 
 /// Keeps other processes from opening the store meanwhile. So an empty file is never one that is
 /// being made, but one that lost its content.

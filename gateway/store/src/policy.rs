@@ -37,7 +37,9 @@ impl Store {
                 sql!("SELECT path FROM blocklist ORDER BY path"),
                 sql!(projects::SELECT),
                 sql!(connections::SELECT),
-                sql!(connections::SELECT_GRANTS), sql!(services::SELECT), sql!(upstreams::SELECT),
+                sql!(connections::SELECT_GRANTS),
+                sql!(services::SELECT),
+                sql!(upstreams::SELECT),
             ])
             .await?;
         Ok(Snapshot {
@@ -46,7 +48,7 @@ impl Store {
             blocklist: blocklist.into_iter().map(|mut row| row.take()).collect::<Result<_>>()?,
             projects: projects.into_iter().map(projects::from_row).collect::<Result<_>>()?,
             connections: connections::from_rows(connections, grants, services)?,
-upstreams: upstreams.into_iter().map(|mut row| upstreams::from_row(&mut row)).collect::<Result<_>>()?,
+            upstreams: upstreams.into_iter().map(|mut row| upstreams::from_row(&mut row)).collect::<Result<_>>()?,
         })
     }
 

@@ -40,9 +40,12 @@ pub(crate) fn from_row(row: &mut Row) -> Result<Upstream> {
 
 impl Store {
     pub async fn upstream(&self, name: &str) -> Result<Option<StoredUpstream>> {
-        let [mut rows] =
-            self.db.read([sql!("SELECT name, version, settings, transport, items FROM upstreams WHERE name = ?1", name)]).await?;
-        let read = |mut row| Ok(StoredUpstream { upstream: from_row(&mut row)?, transport: row.take()?, items: row.take()? });
+        let [mut rows] = self
+            .db
+            .read([sql!("SELECT name, version, settings, transport, items FROM upstreams WHERE name = ?1", name)])
+            .await?;
+        let read =
+            |mut row| Ok(StoredUpstream { upstream: from_row(&mut row)?, transport: row.take()?, items: row.take()? });
         rows.pop().map(read).transpose()
     }
 

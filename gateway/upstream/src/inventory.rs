@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use superagent_core::{Code, Result};
+use tokio::time::timeout;
 
 use crate::exchange::RpcError;
 use crate::headers::Mirrored;
@@ -17,13 +18,21 @@ const PAGES: usize = 1000;
 const ITEMS: usize = 20_000;
 const BYTES: usize = 32 << 20;
 const TIME: Duration = Duration::from_secs(45);
+const RESOURCES_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     pub tools: Vec<Value>,
     pub prompts: Vec<Value>,
-    pub resources: Vec<Value>,
-    pub templates: Vec<Value>,
+    /// `None` if they were not asked for, or not given.
+    pub resources: Option<Vec<Value>>,
+    pub templates: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    All,
+    ToolsAndPrompts,
 }
 
 /// What is kept of a tool's definition.
@@ -42,17 +51,23 @@ impl Listed {
 }
 
 impl Link {
-    pub async fn inventory(self: &Arc<Self>, capabilities: &Value) -> Result<Inventory> {
+    pub async fn inventory(self: &Arc<Self>, capabilities: &Value, extent: Extent) -> Result<Inventory> {
         let list = async |capability: &str, method: &str, key: &str| match capabilities.get(capability) {
             None | Some(Value::Null) => Ok(Vec::new()),
             Some(_) => self.list(Purpose::Upkeep, method, key).await,
         };
-        let inventory = Inventory {
-            tools: list("tools", "tools/list", "tools").await?,
-            prompts: list("prompts", "prompts/list", "prompts").await?,
-            resources: list("resources", "resources/list", "resources").await?,
-            templates: list("resources", "resources/templates/list", "resourceTemplates").await?,
+        // Resources often come from a database, whose troubles must not take the tools along.
+        let resources = async |method: &str, key: &str| {
+            let listing = (extent == Extent::All).then(|| timeout(RESOURCES_TIME, list("resources", method, key)))?;
+            listing.await.ok()?.ok()
         };
+        let (tools, prompts, resources, templates) = tokio::join!(
+            list("tools", "tools/list", "tools"),
+            list("prompts", "prompts/list", "prompts"),
+            resources("resources/list", "resources"),
+            resources("resources/templates/list", "resourceTemplates"),
+        );
+        let inventory = Inventory { tools: tools?, prompts: prompts.unwrap_or_default(), resources, templates };
         let tools = inventory.tools.iter();
         *self.tools.lock() = tools.filter_map(|it| Some((it["name"].as_str()?.to_owned(), Listed::of(it)))).collect();
         Ok(inventory)

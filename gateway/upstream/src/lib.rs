@@ -23,7 +23,7 @@ mod transport;
 pub mod web;
 
 pub use exchange::{Event, Exchange, RpcError, Wishes};
-pub use inventory::Inventory;
+pub use inventory::{Extent, Inventory};
 pub use notices::Notice;
 pub use peer::Peer;
 pub use pool::Pool;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use superagent_core::{Code, Result};
 
 use crate::exchange::{Exchange, Wishes};
-use crate::inventory::Inventory;
+use crate::inventory::{Extent, Inventory};
 use crate::link::Link;
 use crate::switchboard::Purpose;
 
@@ -40,8 +40,8 @@ impl Peer {
         self.link.notices.list_changes.load(Ordering::Relaxed)
     }
 
-    pub async fn inventory(&self) -> Result<Inventory> {
-        self.link.inventory(&self.capabilities).await
+    pub async fn inventory(&self, extent: Extent) -> Result<Inventory> {
+        self.link.inventory(&self.capabilities, extent).await
     }
 
     /// Any `_meta` in `params` is left out.

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use crate::link::fresh_id;
 use crate::pace::Pace;
+use crate::transport::Transport;
 
 const INHERITED: [&str; 10] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE"];
 /// Marks the descendants, so that one that leaves the process group can be found where there is a `/proc`.
@@ -75,7 +76,7 @@ fn is_inherited(name: &OsStr) -> bool {
 }
 
 /// Reads to the end even if the log can't be written, since a full pipe would stop the server.
-pub async fn keep_log(mut stderr: ChildStderr, path: PathBuf, tail: &Mutex<Vec<u8>>) {
+pub async fn keep_log(mut stderr: ChildStderr, path: PathBuf, transport: &Transport, tail: &Mutex<Vec<u8>>) {
     let (mut buffer, mut pace) = (vec![0; 32 << 10], Pace::default());
     while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
         {
@@ -84,7 +85,7 @@ pub async fn keep_log(mut stderr: ChildStderr, path: PathBuf, tail: &Mutex<Vec<u
             let surplus = tail.len().saturating_sub(TAIL_BYTES);
             tail.drain(..surplus);
         }
-        let (path, bytes) = (path.clone(), buffer[..count].to_vec());
+        let (path, bytes) = (path.clone(), transport.redact(&String::from_utf8_lossy(&buffer[..count])).into_bytes());
         let _ = tokio::task::spawn_blocking(move || append(&path, &bytes)).await;
         pace.spend(count).await;
     }

@@ -190,6 +190,11 @@ async fn run(home: Arc<Home>, started: oneshot::Sender<Result<Arc<Peer>>>) {
 async fn connect(home: &Arc<Home>) -> Result<(Arc<Link>, Value)> {
     let mut attempt = attempt(home).await;
     let is_stdio = matches!(home.upstream.transport, Transport::Stdio { .. });
+    if is_stdio && attempt.as_ref().is_err_and(|error| error.code == Code::Timeout) {
+        // A second try would outlast the call, so the next start takes the other way.
+        home.skips_discovery.fetch_not(Ordering::Relaxed);
+        return attempt;
+    }
     if attempt.is_err() && is_stdio && !home.skips_discovery.swap(true, Ordering::Relaxed) {
         // A server that only knows the new revision fails this way too, and then the first error says more.
         attempt = self::attempt(home).await.or(attempt);
@@ -209,7 +214,7 @@ async fn attempt(home: &Arc<Home>) -> Result<(Arc<Link>, Value)> {
         }
     };
     let greeted = timeout(START_TIME, link.greet()).await.unwrap_or_else(|_| {
-        let words = if let Wire::Stdio(pipe) = &link.wire { link.last_words(pipe) } else { String::new() };
+        let words = if let Wire::Stdio(pipe) = &link.wire { link.note_last_words(pipe) } else { String::new() };
         let why = format!("did not answer within {} s.{words} Check that it is an MCP server.", START_TIME.as_secs());
         Err(home.error(Code::Timeout, &why))
     });

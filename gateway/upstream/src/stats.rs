@@ -27,9 +27,17 @@ pub struct Stats {
     pub calls: u64,
     /// Calls that were lost, or got a protocol error.
     pub failures: u64,
+    #[serde(serialize_with = "rounded")]
     pub mean_latency_ms: Option<f64>,
+    #[serde(serialize_with = "rounded")]
     pub max_latency_ms: Option<f64>,
     pub last_error: Option<String>,
+    /// The end of its standard error when it last failed. It may hold secrets, so it is for the owner alone.
+    pub last_words: Option<String>,
+}
+
+fn rounded<S: serde::Serializer>(millis: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    millis.map(|millis| (millis * 100.0).round() / 100.0).serialize(serializer)
 }
 
 impl Stats {

@@ -64,7 +64,8 @@ pub fn start(
     let link = Link::new(home, Wire::Stdio(pipe));
 
     let path = home.shared.logs.join(format!("{}.log", home.upstream.name.replace('/', "_")));
-    let mut log = AbortOnDropHandle::new(tokio::spawn(async move { keep_log(stderr, path, &tail).await }));
+    let transport = home.upstream.transport.clone();
+    let mut log = AbortOnDropHandle::new(tokio::spawn(async move { keep_log(stderr, path, &transport, &tail).await }));
     let writer = AbortOnDropHandle::new(tokio::spawn(write(stdin, backlog)));
     let mut reader = AbortOnDropHandle::new(tokio::spawn(read(Arc::clone(&link), stdout)));
     let watched = Arc::clone(&link);
@@ -77,7 +78,7 @@ pub fn start(
         if let (false, Wire::Stdio(pipe)) = (watched.closed.is_cancelled(), &watched.wire) {
             let _ = timeout(SETTLE_TIME, &mut log).await;
             let how = status.and_then(Result::ok).map_or("closed its output".into(), |it| format!("ended ({it})"));
-            watched.close(Some(format!("{how}.{}", watched.last_words(pipe))));
+            watched.close(Some(format!("{how}.{}", watched.note_last_words(pipe))));
         }
         watched.close(None);
         drop(writer);
@@ -109,10 +110,14 @@ async fn read(link: Arc<Link>, stdout: ChildStdout) {
 }
 
 impl Link {
-    /// The end of its standard error as a sentence, or nothing.
-    pub fn last_words(&self, pipe: &Pipe) -> String {
+    /// Keeps the end of its standard error for the owner. Gives a sentence that says so, or nothing.
+    pub fn note_last_words(&self, pipe: &Pipe) -> String {
         let tail = self.home.upstream.transport.redact(String::from_utf8_lossy(&pipe.stderr.lock()).trim());
         let last = &tail[tail.ceil_char_boundary(tail.len().saturating_sub(LAST_WORDS_BYTES))..];
-        if last.is_empty() { String::new() } else { format!(" Its log ends: `{}`.", self.quoted(last)) }
+        self.home.stats.lock().last_words = (!last.is_empty()).then(|| self.quoted(last));
+        if last.is_empty() {
+            return String::new();
+        }
+        format!(" The owner can see its last words with `superagent mcp stats {}`.", self.home.upstream.name)
     }
 }

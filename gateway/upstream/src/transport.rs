@@ -55,7 +55,25 @@ impl Transport {
     /// `text` without the configured values that may be keys.
     pub(crate) fn redact(&self, text: &str) -> String {
         let (Self::Stdio { env: values, .. } | Self::Http { headers: values, .. }) = self;
-        let secrets = values.values().flat_map(|value| value.split_whitespace()).filter(|word| word.len() >= 8);
+        let (arguments, query) = match self {
+            Self::Stdio { args, .. } => (&args[..], None),
+            Self::Http { url, .. } => (&[][..], url.query()),
+        };
+        let is_about_secret =
+            |flag: &str| ["token", "key", "secret", "pass"].iter().any(|it| flag.to_lowercase().contains(it));
+        let apart = arguments.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (&*pair[0], &*pair[1]));
+        let joined = arguments
+            .iter()
+            .map(String::as_str)
+            .chain(query.into_iter().flat_map(|it| it.split('&')))
+            .filter_map(|it| it.split_once('='));
+        let flagged = apart.chain(joined).filter(|(flag, _)| is_about_secret(flag)).map(|(_, value)| value);
+        let passwords = values
+            .values()
+            .chain(arguments)
+            .filter_map(|it| Some(it.split_once("://")?.1.rsplit_once('@')?.0.split_once(':')?.1));
+        let words = values.values().flat_map(|value| value.split_whitespace());
+        let secrets = words.chain(flagged).chain(passwords).filter(|word| word.len() >= 8);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
     }
 }

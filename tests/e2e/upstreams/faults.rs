@@ -150,17 +150,20 @@ fn a_server_ends_with_all_it_started_when_idle_or_when_the_gateway_is_killed() {
 fn a_crash_loses_the_call_and_failed_starts_are_spaced_out() {
     let rig = Rig::new();
     rig.add("old");
-    assert_contains!(rig.act("old", "die").expect("outcome_unknown"), "out of cheese");
+    assert!(!rig.act("old", "die").expect("outcome_unknown").contains("out of cheese"));
+    assert_contains!(rig.stats("old")["lastWords"], "out of cheese");
     assert_eq!((rig.heard("old", "tools/call").len(), &rig.stats("old")["failures"]), (1, &json!(1)));
 
     rig.steer("broken", "");
-    assert_contains!(rig.act("old", "nothing").expect("provider_unavailable"), "the key [redacted] is wrong");
+    assert_contains!(rig.act("old", "nothing").expect("provider_unavailable"), "superagent mcp stats old");
+    assert_contains!(rig.home.json("mcp refresh old").1, "the key [redacted] is wrong");
+    assert!(!rig.home.read(rig.home.state.join("logs/upstreams/old.log")).contains("sesame"));
     eventually(|| {
         let starts = rig.heard("old", "start").len();
         let is_held_back = rig.act("old", "nothing").expect("provider_unavailable").contains("Try again in");
         is_held_back.then(|| assert_eq!(rig.heard("old", "start").len(), starts))
     });
-    assert_contains!(rig.stats("old")["lastError"], "is wrong");
+    assert_contains!(rig.stats("old")["lastWords"], "is wrong");
     std::fs::remove_file(rig.home.path.join("broken")).unwrap();
     eventually(|| {
         std::thread::sleep(std::time::Duration::from_millis(300));

@@ -94,3 +94,29 @@ fn a_change_between_restarts_is_caught_before_the_call_is_sent() {
     assert_eq!(home.ok("mcp refresh sky --accept")["accepted"], true);
     assert_eq!(outcome(&home.serve("--allow-dangerous").client(&token), "sky_snow"), "ok");
 }
+
+#[test]
+fn a_name_under_the_prefix_of_another_upstream_stays_with_that_one() {
+    let home = Home::new();
+    Menu::added(&home, "sky", "", &["rain"]);
+    Menu::added(&home, "sea", "--no-prefix", &["sky_snow"]);
+    assert_eq!(home.ok("mcp list")["upstreams"][1]["renamed"], json!([{ "name": "sky_snow", "as": "sea_sky_snow" }]));
+}
+
+#[test]
+fn the_template_that_fits_best_gets_a_resource() {
+    let home = Home::new();
+    let server = "import json, sys
+for line in sys.stdin:
+    asked = json.loads(line)
+    result = {'protocolVersion': '2025-11-25', 'capabilities': {'resources': {}}, 'resources': [],
+              'resourceTemplates': [{'name': 'any', 'uriTemplate': sys.argv[1]}], 'contents': [{'uri': 'a:b', 'text': sys.argv[1]}]}
+    reply = {'error': {'code': -32601, 'message': ''}} if asked['method'] == 'server/discover' else {'result': result}
+    if 'id' in asked: print(json.dumps({'jsonrpc': '2.0', 'id': asked['id'], **reply}), flush=True)";
+    home.write("server.py", server);
+    home.ok("mcp add greedy python3 server.py '{uri}'");
+    home.ok("mcp add docs python3 server.py 'doc://page/{id}'");
+    let server = home.serve("");
+    let read = home.owner(&server).request("resources/read", json!({ "uri": "doc://page/1" }));
+    assert_eq!(read["result"]["contents"][0]["text"], "doc://page/{id}", "{read}");
+}

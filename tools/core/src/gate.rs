@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use crate::boundary::Boundary;
 use crate::tool::Body;
 use crate::{
-    Capabilities, Capability, Code, Effect, Entry, Mode, Need, Output, Project, ProjectId, Request, Result, Scope, Service,
-    Standing, ToolError, routing,
+    Capabilities, Capability, Code, Effect, Entry, Mode, Need, Output, Project, ProjectId, Request, Result, Scope,
+    Service, Standing, ToolError, routing,
 };
 
 /// Whether the owner has approved this very call.
@@ -141,16 +141,19 @@ impl<S> Cleared<S> {
 
 /// The part of the decision that needs no arguments. Listing and search show what this lets through.
 pub fn show<S>(standing: &Standing, entry: &Entry<S>) -> Result<()> {
-admit(standing, &entry.spec.name, entry.spec.effect)?;
-entry.origin.as_ref().map_or(Ok(()), |origin| needs_asking(standing, &origin.service).map(drop))
+    admit(standing, &entry.spec.name, entry.spec.effect)?;
+    entry.origin.as_ref().map_or(Ok(()), |origin| needs_asking(standing, &origin.service).map(drop))
 }
 
 fn needs_asking(standing: &Standing, service: &Service) -> Result<bool> {
-match standing.service(service) {
-_ if standing.is_owner() => Ok(false),
-Some(grant) => Ok(grant.ask),
-None => Err(Code::GrantMissing.because(format!("This connection has no grant on {service}. The owner can run: superagent mcp grant {} {service}", standing.connection))),
-}
+    match standing.service(service) {
+        _ if standing.is_owner() => Ok(false),
+        Some(grant) => Ok(grant.ask),
+        None => Err(Code::GrantMissing.because(format!(
+            "This connection has no grant on {service}. The owner can run: superagent mcp grant {} {service}",
+            standing.connection
+        ))),
+    }
 }
 
 fn admit(standing: &Standing, name: &str, effect: Effect) -> Result<()> {
@@ -222,7 +225,9 @@ pub fn decide<S>(
                     return Err(grant_missing(standing, project, Capabilities::NONE));
                 }
             }
-            Need::Service(service) => asks.extend(needs_asking(standing, service)?.then(|| format!("each use of {service}"))),
+            Need::Service(service) => {
+                asks.extend(needs_asking(standing, service)?.then(|| format!("each use of {service}")))
+            }
             Need::Registration if standing.trusted => {}
             Need::Registration => asks.push("registering a folder".to_owned()),
             Need::Holding { project_id, capabilities } => {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::boundary::Blocklist;
-use crate::{Code, Grant, Millis, Mode, Project, ProjectId, Projects, Result, Scope, Service, ServiceGrant, ToolError, text};
+use crate::{
+    Code, Grant, Millis, Mode, Project, ProjectId, Projects, Result, Scope, Service, ServiceGrant, ToolError, text,
+};
 
 /// The id of the owner's own connection.
 pub const OWNER: &str = "owner";

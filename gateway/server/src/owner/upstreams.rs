@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use superagent_auth::sha256;
 use superagent_core::{Call, Code, Effect, OWNER, Object, Output, Result, Spec, Tool, ToolError};
 use superagent_store::{Settings, Upstream};
-use superagent_upstream::Transport;
+use superagent_upstream::{Extent, Inventory, Pool, State, Transport};
 
 use crate::catalog::{Entry, Kind};
 use crate::upstreams::pins::{self, Item};
@@ -54,6 +54,22 @@ fn row(gateway: &Gateway, server: &Server) -> Value {
     })
 }
 
+/// The owner does not wait out a backoff.
+async fn ask_afresh(pool: &Pool, reach: &superagent_upstream::Upstream) -> Result<Inventory> {
+    if pool.stats(&reach.name).state == State::Backoff {
+        pool.stop(&reach.name).await;
+    }
+    let asked = async { pool.peer(reach, OWNER).await?.inventory(Extent::All).await };
+    asked.await.map_err(|error| with_last_words(error, pool, &reach.name))
+}
+
+fn with_last_words(error: ToolError, pool: &Pool, name: &str) -> ToolError {
+    match (error.message.split_once(" The owner can see its last words"), pool.stats(name).last_words) {
+        (Some((what, _)), Some(words)) => error.code.because(format!("{what} Its log ends: `{words}`.")),
+        _ => error,
+    }
+}
+
 async fn report(gateway: &Gateway, name: &str) -> Result<Output> {
     Ok(json!({ "upstream": row(gateway, &*gateway.upstream(name).await?) }).into())
 }
@@ -83,9 +99,12 @@ struct Add {
 impl Tool for Add {
     type Context = Gateway;
 
-    const SPEC: Spec =
-        Spec::new(Effect::Owner, "superagent_owner_add_upstream", "Add an MCP server, and pin what it offers. That grants it to nobody.")
-            .example(r#"{"name":"docs","transport":{"type":"stdio","command":"docs-server","args":[],"env":{}}}"#);
+    const SPEC: Spec = Spec::new(
+        Effect::Owner,
+        "superagent_owner_add_upstream",
+        "Add an MCP server, and pin what it offers. That grants it to nobody.",
+    )
+    .example(r#"{"name":"docs","transport":{"type":"stdio","command":"docs-server","args":[],"env":{}}}"#);
 
     fn subject(&self) -> String {
         self.name.clone()
@@ -94,16 +113,21 @@ impl Tool for Add {
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let (name, offered) = (check_name(&self.name)?, gateway.offered().await?);
         if offered.server(&name).is_ok() {
-            return Err(Code::AlreadyExists.because(format!("The name {name} is taken. Remove that upstream, or choose another.")));
+            return Err(Code::AlreadyExists
+                .because(format!("The name {name} is taken. Remove that upstream, or choose another.")));
         }
         if offered.servers.len() >= MAX_UPSTREAMS {
             return Err(Code::TooLarge.because(format!("There are {MAX_UPSTREAMS} upstreams already. Remove one.")));
         }
         let Self { transport, prefix, trust_annotations, interactive, .. } = self;
         let settings = Settings { prefix: prefix.unwrap_or(true), trust_annotations, interactive };
-        let sealed = Vault::of(&gateway.state).map_err(ToolError::internal)?.seal_text(&transport).map_err(ToolError::internal)?;
-        let (pool, reach) = (&gateway.upstreams.pool, superagent_upstream::Upstream { name: name.clone(), transport, interactive });
-        let inventory = async { pool.peer(&reach, OWNER).await?.inventory().await }.await;
+        let sealed = Vault::of(&gateway.state)
+            .map_err(ToolError::internal)?
+            .seal_text(&transport)
+            .map_err(ToolError::internal)?;
+        let (pool, reach) =
+            (&gateway.upstreams.pool, superagent_upstream::Upstream { name: name.clone(), transport, interactive });
+        let inventory = ask_afresh(pool, &reach).await;
         pool.stop(&name).await;
 
         let (mut items, mut names) = (Vec::new(), gateway.offered().await?.names_for(&name, settings.prefix));
@@ -121,9 +145,12 @@ struct List {}
 impl Tool for List {
     type Context = Gateway;
 
-    const SPEC: Spec =
-        Spec::new(Effect::Owner, "superagent_owner_list_upstreams", "List the upstreams, with this process's figures for each.")
-            .read_only(true);
+    const SPEC: Spec = Spec::new(
+        Effect::Owner,
+        "superagent_owner_list_upstreams",
+        "List the upstreams, with this process's figures for each.",
+    )
+    .read_only(true);
 
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let rows: Vec<_> = gateway.offered().await?.servers.iter().map(|server| row(gateway, server)).collect();
@@ -140,8 +167,12 @@ struct Remove {
 impl Tool for Remove {
     type Context = Gateway;
 
-    const SPEC: Spec = Spec::new(Effect::Owner, "superagent_owner_remove_upstream", "Stop and remove an upstream, and end its grants.")
-        .example(r#"{"name":"docs"}"#);
+    const SPEC: Spec = Spec::new(
+        Effect::Owner,
+        "superagent_owner_remove_upstream",
+        "Stop and remove an upstream, and end its grants.",
+    )
+    .example(r#"{"name":"docs"}"#);
 
     fn subject(&self) -> String {
         self.name.clone()
@@ -214,8 +245,8 @@ impl Tool for Refresh {
 
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let server = gateway.upstream(&self.name).await?;
-        let (name, peer) = (&server.record.name, gateway.upstreams.pool.peer(server.reach()?, OWNER).await?);
-        gateway.take_in(name, &peer.inventory().await?).await?;
+        let name = &server.record.name;
+        gateway.take_in(name, &ask_afresh(&gateway.upstreams.pool, server.reach()?).await?).await?;
         let server = gateway.upstream(name).await?;
         let (changes, digest) = changes(&server.items);
         Ok(json!({ "upstream": row(gateway, &server), "changes": changes, "digest": digest }).into())
@@ -233,8 +264,9 @@ struct Accept {
 impl Tool for Accept {
     type Context = Gateway;
 
-    const SPEC: Spec = Spec::new(Effect::Owner, "superagent_owner_accept_upstream", "Pin the changes that a refresh showed.")
-        .example(r#"{"name":"docs","digest":"9f86d0"}"#);
+    const SPEC: Spec =
+        Spec::new(Effect::Owner, "superagent_owner_accept_upstream", "Pin the changes that a refresh showed.")
+            .example(r#"{"name":"docs","digest":"9f86d0"}"#);
 
     fn subject(&self) -> String {
         self.name.clone()
@@ -244,7 +276,8 @@ impl Tool for Accept {
         let name = gateway.upstream(&self.name).await?.record.name.clone();
         let accept = |items: &mut Vec<Item>, names: &mut _| {
             if changes(items).1 != self.digest {
-                return Err(Code::FileChanged.because(format!("{name} has changed again. Nothing was accepted. Refresh it once more.")));
+                return Err(Code::FileChanged
+                    .because(format!("{name} has changed again. Nothing was accepted. Refresh it once more.")));
             }
             pins::accept(items, names);
             Ok(())
@@ -263,8 +296,9 @@ struct Reconnect {
 impl Tool for Reconnect {
     type Context = Gateway;
 
-    const SPEC: Spec = Spec::new(Effect::Owner, "superagent_owner_reconnect_upstream", "Stop an upstream and start it again at once.")
-        .example(r#"{"name":"docs"}"#);
+    const SPEC: Spec =
+        Spec::new(Effect::Owner, "superagent_owner_reconnect_upstream", "Stop an upstream and start it again at once.")
+            .example(r#"{"name":"docs"}"#);
 
     fn subject(&self) -> String {
         self.name.clone()
@@ -275,7 +309,10 @@ impl Tool for Reconnect {
         // Also one that another process has just removed.
         gateway.upstreams.pool.stop(&check_name(&self.name)?).await;
         let name = &known?.record.name;
-        gateway.upstream_peer(name, OWNER).await?;
+        gateway
+            .upstream_peer(name, OWNER)
+            .await
+            .map_err(|error| with_last_words(error, &gateway.upstreams.pool, name))?;
         report(gateway, name).await
     }
 }

@@ -38,11 +38,19 @@ pub(super) fn entry(upstream: &Upstream, kind: Kind, name: &str, Pin { public, d
     let schema = Arc::new(schema.unwrap_or_else(|| Object::from_iter([("type".to_owned(), json!("object"))])));
     let mut listed = definition.clone();
     listed[kind.key()] = public.as_str().into();
-    let origin = Origin { service: Service::Upstream(upstream.name.clone()), name: name.to_owned(), definition: listed };
-    let pinned = Arc::new(Pinned { version: upstream.version, definition: definition.clone(), schema: Arc::clone(&schema) });
+    let origin =
+        Origin { service: Service::Upstream(upstream.name.clone()), name: name.to_owned(), definition: listed };
+    let pinned =
+        Arc::new(Pinned { version: upstream.version, definition: definition.clone(), schema: Arc::clone(&schema) });
     let (upstream, name) = (upstream.name.clone(), name.to_owned());
     let body = move |arguments| -> Box<dyn Body<Gateway>> {
-        Box::new(Relayed { upstream: upstream.clone(), kind, name: name.clone(), arguments, pinned: Arc::clone(&pinned) })
+        Box::new(Relayed {
+            upstream: upstream.clone(),
+            kind,
+            name: name.clone(),
+            arguments,
+            pinned: Arc::clone(&pinned),
+        })
     };
     Arc::new(Entry::relayed(spec, schema, origin, body))
 }
@@ -82,7 +90,8 @@ impl Body<Gateway> for Relayed {
         self.check_arguments()?;
         let starting = gateway.upstream_peer(&self.upstream, &call.standing().connection);
         let peer = tokio::time::timeout_at(call.patience().deadline.into(), starting).await.map_err(|_| {
-            Code::ProviderUnavailable.because(format!("{} did not start in time. Nothing was sent. Try again.", self.upstream))
+            Code::ProviderUnavailable
+                .because(format!("{} did not start in time. Nothing was sent. Try again.", self.upstream))
         })??;
         self.check_pin(gateway).await?;
         relay::run(gateway, call, &self, peer).await

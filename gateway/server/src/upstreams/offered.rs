@@ -31,7 +31,8 @@ impl Server {
         let items: Vec<Item> = serde_json::from_str(&items).map_err(ToolError::internal)?;
         let served = |item: &Item| Some((item.kind, entry(&record, item.kind, &item.name, item.served()?)));
         let (name, interactive) = (record.name.clone(), record.settings.interactive);
-        let reach = vault.open_text(&transport).map(|transport| superagent_upstream::Upstream { name, transport, interactive });
+        let reach =
+            vault.open_text(&transport).map(|transport| superagent_upstream::Upstream { name, transport, interactive });
         Ok(Self { entries: items.iter().filter_map(served).collect(), record, items, reach })
     }
 
@@ -57,17 +58,34 @@ impl Offered {
     pub fn server(&self, name: &str) -> Result<&Arc<Server>> {
         self.servers.iter().find(|server| server.record.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             let hint = text::suggestion(text::nearest(name, self.servers.iter().map(|server| &*server.record.name)));
-            Code::NotFound.because(format!("There is no upstream {}.{hint} `superagent mcp list` shows them.", text::quote(name)))
+            Code::NotFound
+                .because(format!("There is no upstream {}.{hint} `superagent mcp list` shows them.", text::quote(name)))
         })
     }
 
     /// The names of what is held back stay taken.
     pub fn names_for(&self, upstream: &str, prefix: bool) -> Names {
         let ours = [Kind::Tool, Kind::Prompt].into_iter().flat_map(|kind| {
-            self.catalog.all(kind).iter().filter(|entry| entry.origin.is_none()).map(move |entry| (kind, &*entry.spec.name))
+            self.catalog
+                .all(kind)
+                .iter()
+                .filter(|entry| entry.origin.is_none())
+                .map(move |entry| (kind, &*entry.spec.name))
         });
         let items = self.servers.iter().flat_map(|server| &server.items);
-        Names::new(upstream, prefix, ours.chain(items.filter_map(|item| Some((item.kind, &*item.pin.as_ref()?.public)))))
+        let others = self.servers.iter().filter(|server| server.record.name != upstream);
+        let foreign = others.flat_map(|server| {
+            let starts = server.served(Kind::Template).map(|(_, pin)| literal_start(&pin.public).to_owned());
+            starts
+                .filter(|start| start.contains(':'))
+                .chain(['_', '+'].map(|joint| format!("{}{joint}", server.record.name)))
+        });
+        Names::new(
+            upstream,
+            prefix,
+            ours.chain(items.filter_map(|item| Some((item.kind, &*item.pin.as_ref()?.public)))),
+        )
+        .leaving_alone(foreign)
     }
 
     /// For a name that the catalog lacks: a resource that no list has, or why it is held back.
@@ -80,13 +98,26 @@ impl Offered {
         }
         granted.retain(|server| server.served(Kind::Resource).chain(server.served(Kind::Template)).next().is_some());
         let named = granted.iter().find_map(|it| Some((it, name.strip_prefix(&it.record.name)?.strip_prefix('+')?)));
-        let templated = || granted.iter().find(|it| it.served(Kind::Template).any(|(_, pin)| fits(&pin.public, name)));
+        let templated = || {
+            let templates = granted
+                .iter()
+                .flat_map(|server| server.served(Kind::Template).map(move |(_, pin)| (server, &pin.public)));
+            let fitting = templates.filter(|(_, template)| fits(template, name));
+            // The closest fit, and of equals the oldest server's.
+            fitting
+                .min_by_key(|(_, template)| std::cmp::Reverse(literal_start(template).len()))
+                .map(|(server, _)| server)
+        };
         // A result may link to a resource that is in no list.
         let only = granted.first().filter(|_| granted.len() == 1 && !name.starts_with("superagent:"));
         Ok(named.or_else(|| Some((templated().or(only)?, name))).map(|(server, uri)| {
             entry(&server.record, kind, uri, &Pin { public: name.to_owned(), definition: json!({}) })
         }))
     }
+}
+
+fn literal_start(template: &str) -> &str {
+    template.split('{').next().unwrap_or_default()
 }
 
 /// Whether `uri` has the literal parts of `template`, in order. Its server judges the rest.

@@ -83,9 +83,17 @@ impl Item {
 /// Notes in `items` what is in `inventory`. Of two definitions with one name, the first counts.
 pub(crate) fn compare(items: &mut Vec<Item>, inventory: &Inventory, names: &mut Names) {
     let Inventory { tools, prompts, resources, templates } = inventory;
-    let mut positions: HashMap<_, _> = items.iter().enumerate().map(|(at, it)| ((it.kind, it.name.clone()), at)).collect();
-    items.iter_mut().for_each(|item| item.offer = Offer::Withdrawn);
-    for (kind, listed) in [(Kind::Tool, tools), (Kind::Prompt, prompts), (Kind::Resource, resources), (Kind::Template, templates)] {
+    let mut positions: HashMap<_, _> =
+        items.iter().enumerate().map(|(at, it)| ((it.kind, it.name.clone()), at)).collect();
+    let lists = [
+        (Kind::Tool, Some(tools)),
+        (Kind::Prompt, Some(prompts)),
+        (Kind::Resource, resources.as_ref()),
+        (Kind::Template, templates.as_ref()),
+    ];
+    for (kind, listed) in lists {
+        let Some(listed) = listed else { continue };
+        items.iter_mut().filter(|item| item.kind == kind).for_each(|item| item.offer = Offer::Withdrawn);
         for definition in listed {
             let Some(name) = definition[kind.key()].as_str().filter(|name| !name.is_empty()) else { continue };
             let position = *positions.entry((kind, name.to_owned())).or_insert_with(|| {
@@ -126,7 +134,7 @@ mod tests {
 
     fn offering(tools: &[(String, u8)]) -> Inventory {
         let tools = tools.iter().map(|(name, text)| json!({ "name": name, "description": text })).collect();
-        Inventory { tools, prompts: Vec::new(), resources: Vec::new(), templates: Vec::new() }
+        Inventory { tools, prompts: Vec::new(), resources: None, templates: None }
     }
 
     proptest! {

@@ -17,15 +17,30 @@ use crate::switchboard::Purpose;
 const REOPEN_TIME: Duration = Duration::from_secs(20);
 const GOODBYE_TIME: Duration = Duration::from_secs(1);
 
-/// The standard says 404. Servers that follow the TypeScript SDK's examples say 400.
+/// How the SDKs and their examples begin the refusal of a session.
+const REFUSALS: [&str; 7] = [
+    "session not found",
+    "session has been terminated",
+    "session expired",
+    "no valid session",
+    "invalid session id",
+    "invalid or missing session id",
+    "server not initialized",
+];
+
+/// The standard says 404, and servers that follow the TypeScript SDK's examples say 400. The request is
+/// then sent again, so an error that answers it by its id has to say plainly that it is about the session.
 pub fn has_expired(status: StatusCode, body: &[u8]) -> bool {
-    let code = serde_json::from_slice::<Value>(body).ok().and_then(|reply| reply["error"]["code"].as_i64());
-    // These come from a method's handler, so the session was found.
-    let was_handled = matches!(code, Some(RpcError::METHOD_NOT_FOUND | RpcError::INTERNAL | -32602 | -32002));
-    let says = |words: &str| body.windows(words.len()).any(|window| window.eq_ignore_ascii_case(words.as_bytes()));
+    let reply = serde_json::from_slice::<Value>(body).unwrap_or_default();
+    let said =
+        reply["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(body), Into::into).to_lowercase();
+    let said = said.trim().trim_start_matches("bad request: ").trim_start_matches("not found: ");
+    let refuses_session = REFUSALS.iter().any(|refusal| said.starts_with(refusal));
     match status {
-        StatusCode::NOT_FOUND => !was_handled || says("session not found"),
-        StatusCode::BAD_REQUEST => !was_handled && (says("session") || says("not initialized")),
+        StatusCode::NOT_FOUND => {
+            refuses_session || !reply["id"].is_number() && reply["error"]["code"] != RpcError::METHOD_NOT_FOUND
+        }
+        StatusCode::BAD_REQUEST => refuses_session,
         _ => false,
     }
 }
@@ -79,13 +94,17 @@ mod tests {
     #[test]
     fn only_a_refusal_of_the_session_counts_as_its_expiry() {
         let expired = |status, code: i64, message: &str| {
-            let body = serde_json::json!({ "error": { "code": code, "message": message } }).to_string();
+            let body = serde_json::json!({ "id": 7, "error": { "code": code, "message": message } }).to_string();
             has_expired(StatusCode::from_u16(status).unwrap(), body.as_bytes())
         };
         assert!(expired(404, -32001, "Session not found"));
         assert!(expired(400, -32000, "Bad Request: No valid session ID provided"));
         assert!(!expired(400, -32602, "`session` must be a string"));
         assert!(!expired(404, -32601, "Method not found"));
+        assert!(!expired(404, -32004, "Order 7 not found"));
+        assert!(!expired(404, -32000, "Checkout session not found"));
+        assert!(!expired(400, -32000, "Checkout session was declined"));
+        assert!(has_expired(StatusCode::NOT_FOUND, b""));
         assert!(!expired(500, -32000, "The session store failed"));
     }
 }
