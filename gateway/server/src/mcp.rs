@@ -8,6 +8,7 @@ mod tool_reply;
 mod watching;
 mod wire;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -47,6 +48,8 @@ struct Session {
     is_lasting: AtomicBool,
     is_watched: AtomicBool,
     log_level: Mutex<Option<String>>,
+    /// The latest URL elicitations put to this client, which alone may hear that they are complete.
+    elicitations: Mutex<VecDeque<String>>,
     subscriptions: watching::Subscriptions,
 }
 
@@ -176,7 +179,13 @@ impl ServerHandler for Handler {
                 Output::Relayed(result) if relayed::is_question(&result) => {
                     return relayed::question(result, &context).map(Into::into);
                 }
-                Output::Relayed(result) => relayed::typed(result).map_err(wire::protocol_error)?,
+                Output::Relayed(mut result) => {
+                    let entry = self.gateway.find(Kind::Resource, &request.uri, &*self.standing(&context).await?).await;
+                    if let Some(origin) = entry.as_ref().ok().and_then(|entry| entry.origin.as_ref()) {
+                        relayed::rename_contents(&mut result, &origin.name, &request.uri);
+                    }
+                    relayed::typed(result).map_err(wire::protocol_error)?
+                }
                 output => {
                     let mime_type =
                         if matches!(output, Output::Record(_)) { "application/json" } else { "text/markdown" };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use superagent_core::{Code, Result, ToolError};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio_util::sync::DropGuard;
 
 use crate::link::Link;
@@ -47,6 +47,8 @@ pub enum Event {
         method: String,
         params: Value,
     },
+    /// The server no longer wants an answer to the request with this id.
+    Withdrawn(Value),
     Reply(Result<Value, RpcError>),
     Lost(ToolError),
 }
@@ -58,6 +60,7 @@ pub struct Exchange {
     pub(crate) events: mpsc::Receiver<Event>,
     /// Apart from the queue, so that it always has room.
     pub(crate) last: Option<oneshot::Receiver<Event>>,
+    pub(crate) turn: Option<OwnedSemaphorePermit>,
     pub(crate) _hang_up: DropGuard,
 }
 
@@ -78,7 +81,14 @@ impl Exchange {
 
     /// Answers an [`Event::Request`].
     pub async fn answer(&self, id: Value, answer: Result<Value, RpcError>) {
-        self.link.answer(id, answer).await;
+        if self.link.close_question(&id).is_some() {
+            self.link.answer(id, answer).await;
+        }
+    }
+
+    /// Whether the server's other calls wait for this one to end.
+    pub fn holds_up_others(&self) -> bool {
+        self.turn.is_some()
     }
 
     pub(crate) async fn reply(&mut self) -> Result<Result<Value, RpcError>> {
@@ -95,5 +105,6 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.link.cancel(self.id);
+        self.link.refuse_questions_of(self.id);
     }
 }

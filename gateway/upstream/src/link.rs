@@ -19,8 +19,9 @@ use crate::inventory::Listed;
 use crate::notices::Notices;
 use crate::slot::Home;
 use crate::stdio::Pipe;
-use crate::switchboard::{Pending, Purpose, QUEUE, Requests};
+use crate::switchboard::{Pending, Purpose, QUEUE, Requests, Users};
 
+pub const COMPLETE: &str = "completion/complete";
 const IN_FLIGHT: usize = 256;
 /// For a message that needs no reply to be taken.
 const TELL_TIME: Duration = Duration::from_secs(10);
@@ -37,6 +38,11 @@ pub struct Link {
     pub id: AtomicU64,
     pub revision: Mutex<Option<String>>,
     pub requests: Mutex<Requests>,
+    /// The server's open requests, each after the call that it belongs to.
+    pub questions: Mutex<Vec<(u64, Value)>>,
+    pub users: Mutex<Users>,
+    /// Held by the running call, where calls take turns.
+    pub turn: Arc<Semaphore>,
     pub tools: Mutex<HashMap<String, Listed>>,
     pub notices: Notices,
     pub closed: CancellationToken,
@@ -63,6 +69,9 @@ impl Link {
             id: fresh_id().into(),
             revision: Mutex::default(),
             requests: Mutex::default(),
+            questions: Mutex::default(),
+            users: Mutex::default(),
+            turn: Arc::new(Semaphore::new(1)),
             tools: Mutex::default(),
             notices: Notices::default(),
             closed: home.stopped.child_token(),
@@ -111,8 +120,11 @@ impl Link {
             if purpose == Purpose::Call && requests.len() >= IN_FLIGHT {
                 return Err(self.home.error(Code::ServerBusy, "has too many calls running. Wait for one to end."));
             }
-            let since = Instant::now();
-            requests.insert(id, Pending { purpose, wishes, since, asked_bytes: 0, events: sender, last: last_sender });
+            let (since, may_ask) = (Instant::now(), purpose == Purpose::Call && method != COMPLETE);
+            requests.insert(
+                id,
+                Pending { purpose, wishes, may_ask, since, asked_bytes: 0, events: sender, last: last_sender },
+            );
         }
         let hung_up = self.closed.child_token();
         match &self.wire {
@@ -126,7 +138,14 @@ impl Link {
                 tokio::spawn(hung_up.clone().run_until_cancelled_owned(carry));
             }
         }
-        Ok(Exchange { link: Arc::clone(self), id, events, last: Some(last), _hang_up: hung_up.drop_guard() })
+        Ok(Exchange {
+            link: Arc::clone(self),
+            id,
+            events,
+            last: Some(last),
+            turn: None,
+            _hang_up: hung_up.drop_guard(),
+        })
     }
 
     /// A request of our own.

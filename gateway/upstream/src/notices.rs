@@ -1,4 +1,4 @@
-//! What a server says outside any call: that a list or a resource has changed.
+//! What a server says outside any call: that a list or a resource has changed, or an elicitation is complete.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,6 +22,7 @@ const URI_BYTES: usize = 8 << 10;
 /// A server that doesn't confirm its stream holds nothing up for longer.
 const CONFIRM_TIME: Duration = Duration::from_secs(2);
 const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(30));
+const ELICITED: &str = "notifications/elicitation/complete";
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 
 #[derive(Clone, Debug)]
@@ -44,12 +45,16 @@ pub(crate) struct Notices {
     pub confirmed: watch::Sender<()>,
 }
 
+fn subject_key(method: &str) -> &'static str {
+    if method == ELICITED { "elicitationId" } else { "uri" }
+}
+
 impl Link {
     pub fn notice(&self, method: &str, params: &Value) {
         let list = method.strip_prefix("notifications/").and_then(|rest| rest.strip_suffix("/list_changed"));
-        let uri = match (method, params["uri"].as_str()) {
+        let subject = match (method, params[subject_key(method)].as_str()) {
             ("notifications/subscriptions/acknowledged", _) => return self.notices.confirmed.send_replace(()),
-            ("notifications/resources/updated", Some(uri)) if uri.len() <= URI_BYTES => Some(uri.to_owned()),
+            ("notifications/resources/updated" | ELICITED, Some(it)) if it.len() <= URI_BYTES => Some(it.to_owned()),
             _ if list.is_some_and(|list| LISTS.contains(&list)) => {
                 self.notices.list_changes.fetch_add(1, Ordering::Relaxed);
                 None
@@ -57,8 +62,8 @@ impl Link {
             _ => return,
         };
         let mut waiting = self.notices.waiting.lock();
-        if uri.is_none() || waiting.len() < WAITING {
-            waiting.insert((method.to_owned(), uri));
+        if subject.is_none() || waiting.len() < WAITING {
+            waiting.insert((method.to_owned(), subject));
             self.notices.arrived.notify_one();
         }
     }
@@ -67,8 +72,8 @@ impl Link {
     pub async fn publish_notices(&self) {
         loop {
             self.notices.arrived.notified().await;
-            for (method, uri) in std::mem::take(&mut *self.notices.waiting.lock()) {
-                let params = uri.map_or_else(|| json!({}), |uri| json!({ "uri": uri }));
+            for (method, subject) in std::mem::take(&mut *self.notices.waiting.lock()) {
+                let params = subject.map_or_else(|| json!({}), |subject| json!({ subject_key(&method): subject }));
                 let (upstream, connection) = (self.home.upstream.name.clone(), self.home.connection.clone());
                 let _ = self.home.shared.notices.send(Notice { upstream, connection, method, params });
             }

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use superagent_core::{Code, Result};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::exchange::{Exchange, Wishes};
 use crate::inventory::{Extent, Inventory};
-use crate::link::Link;
+use crate::link::{COMPLETE, Link, Wire};
 use crate::switchboard::Purpose;
 
 const SUBSCRIPTIONS: usize = 1024;
+const TURN_TIME: Duration = Duration::from_secs(30);
 const SET_LEVEL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Peer {
@@ -44,6 +46,11 @@ impl Peer {
         self.link.inventory(&self.capabilities, extent).await
     }
 
+    /// To be said before anything is sent for a connection, so that no other gets the logs of it.
+    pub fn used_by(&self, connection: &str) {
+        self.link.users.lock().add(connection);
+    }
+
     /// Any `_meta` in `params` is left out.
     pub async fn send(&self, method: &str, params: Value, wishes: Wishes) -> Result<Exchange> {
         let has_one_level = !self.is_stateless() && self.capabilities["logging"].is_object();
@@ -55,7 +62,21 @@ impl Peer {
             let set = self.link.request(Purpose::Upkeep, "logging/setLevel", json!({ "level": "debug" }));
             let _ = tokio::time::timeout(SET_LEVEL_TIME, set).await;
         }
-        self.link.open(Purpose::Call, method, params, wishes)
+        let turn = self.turn_for(method).await?;
+        let mut exchange = self.link.open(Purpose::Call, method, params, wishes)?;
+        exchange.turn = turn;
+        Ok(exchange)
+    }
+
+    /// On stdio a 2025 server's question names no call, so only one may be running.
+    async fn turn_for(&self, method: &str) -> Result<Option<OwnedSemaphorePermit>> {
+        let Link { home, wire, turn, .. } = &*self.link;
+        if !home.upstream.interactive || self.is_stateless() || !matches!(wire, Wire::Stdio(_)) || method == COMPLETE {
+            return Ok(None);
+        }
+        let turn = tokio::time::timeout(TURN_TIME, Arc::clone(turn).acquire_owned()).await;
+        let why = "takes one call at a time, and an earlier one still runs or waits for an answer. Nothing was sent. Finish or cancel that call, then try again.";
+        turn.ok().and_then(Result::ok).map(Some).ok_or_else(|| home.error(Code::ServerBusy, why))
     }
 
     /// Holds across restarts, and keeps the server from being stopped as idle. Not counted: one `unsubscribe` ends it.

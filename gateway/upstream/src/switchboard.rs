@@ -32,6 +32,8 @@ pub enum Purpose {
 pub struct Pending {
     pub purpose: Purpose,
     pub wishes: Wishes,
+    /// False for a completion, which runs beside the call that may be asking.
+    pub may_ask: bool,
     pub since: Instant,
     pub asked_bytes: usize,
     pub events: mpsc::Sender<Event>,
@@ -39,6 +41,25 @@ pub struct Pending {
 }
 
 pub type Requests = BTreeMap<u64, Pending>;
+
+/// The connections that have used a server. It may speak of a call long after that has ended.
+#[derive(Default)]
+pub enum Users {
+    #[default]
+    None,
+    One(String),
+    Several,
+}
+
+impl Users {
+    pub fn add(&mut self, connection: &str) {
+        match self {
+            Self::None => *self = Self::One(connection.to_owned()),
+            Self::One(only) if only == connection => {}
+            _ => *self = Self::Several,
+        }
+    }
+}
 
 impl Pending {
     fn note(&self, event: Event, bytes: usize) {
@@ -96,10 +117,13 @@ impl Link {
             }
             (None, "notifications/message") => {
                 let mut requests = self.requests.lock();
-                if let Some(call) = self.caller(&mut requests, stream).filter(|it| it.wants_log(&params["level"])) {
+                if let Some((_, call)) = self.caller(&mut requests, stream)
+                    && call.wants_log(&params["level"])
+                {
                     call.note(Event::Log(params), bytes);
                 }
             }
+            (None, "notifications/cancelled") => self.withdraw(&params["requestId"]),
             (None, _) => self.notice(&method, &params),
         }
         false
@@ -111,24 +135,53 @@ impl Link {
             let why = "The gateway doesn't relay this request. Its owner can make this upstream interactive.";
             return self.answer_soon(id, Err(RpcError::new(RpcError::METHOD_NOT_FOUND, why)));
         }
-        let is_taken = self.caller(&mut self.requests.lock(), stream).is_some_and(|call| {
+        let is_taken = self.caller(&mut self.requests.lock(), stream).is_some_and(|(asker, call)| {
             call.asked_bytes = call.asked_bytes.saturating_add(bytes);
-            call.asked_bytes <= QUESTION_BYTES
-                && call.events.try_send(Event::Request { id: id.clone(), method, params }).is_ok()
+            let room = call.events.try_reserve().ok().filter(|_| call.asked_bytes <= QUESTION_BYTES);
+            let Some(room) = room else { return false };
+            self.questions.lock().push((asker, id.clone()));
+            room.send(Event::Request { id: id.clone(), method, params });
+            true
         });
         if !is_taken {
-            let why = "No client is there to answer. Ask during a call, and wait for each answer.";
+            let why = "No one client is there to answer. Ask during a call, on its stream, and wait for each answer.";
             self.answer_soon(id, Err(RpcError::new(RpcError::INTERNAL, why)));
         }
     }
 
-    /// Where connections share the server, a message that could be for either of two calls is for neither.
-    fn caller<'a>(&self, requests: &'a mut Requests, stream: Option<u64>) -> Option<&'a mut Pending> {
-        if let Some(id) = stream {
-            return requests.get_mut(&id).filter(|request| request.purpose == Purpose::Call);
+    fn withdraw(&self, id: &Value) {
+        if let Some(asker) = self.close_question(id)
+            && let Some(call) = self.requests.lock().get(&asker)
+        {
+            let _ = call.events.try_send(Event::Withdrawn(id.clone()));
         }
-        let mut calls = requests.values_mut().filter(|request| request.purpose == Purpose::Call);
-        calls.next_back().filter(|_| self.home.connection.is_some() || calls.next().is_none())
+    }
+
+    /// Gives the call that the question belongs to, if it was still open.
+    pub fn close_question(&self, id: &Value) -> Option<u64> {
+        let mut questions = self.questions.lock();
+        let place = questions.iter().position(|(_, open)| open == id)?;
+        Some(questions.swap_remove(place).0)
+    }
+
+    /// The server would wait for ever on what an ended call leaves unanswered.
+    pub fn refuse_questions_of(self: &Arc<Self>, call: u64) {
+        let open: Vec<_> = self.questions.lock().extract_if(.., |(asker, _)| *asker == call).collect();
+        for (_, id) in open {
+            self.answer_soon(id, Err(RpcError::new(RpcError::INTERNAL, "The call ended before the client answered.")));
+        }
+    }
+
+    /// A message that could be for either of two calls, or for another connection's earlier one, is for none.
+    fn caller<'a>(&self, requests: &'a mut Requests, stream: Option<u64>) -> Option<(u64, &'a mut Pending)> {
+        if let Some(id) = stream {
+            return requests.get_mut(&id).filter(|request| request.purpose == Purpose::Call).map(|call| (id, call));
+        }
+        if matches!(*self.users.lock(), Users::Several) {
+            return None;
+        }
+        let mut calls = requests.iter_mut().filter(|(_, request)| request.may_ask);
+        calls.next().filter(|_| calls.next().is_none()).map(|(id, call)| (*id, call))
     }
 
     /// False if the request had ended already.

@@ -1,5 +1,7 @@
 //! What passes between a client and an upstream during a call. `conformance/` has the plain cases.
 
+mod routing;
+
 use serde_json::{Value, json};
 
 use super::menu::Menu;

@@ -11,9 +11,11 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{Context, Handler, Reply};
 use crate::dispatch::Ask;
-use crate::upstreams::relay::{Client, Message, Purpose, Reach};
+use crate::upstreams::relay::{Client, Message, Purpose, Reach, rpc_error_in};
 
 const BACKLOG: usize = 16;
+const ELICITATIONS: usize = 64;
+const ELICITATION_ID_BYTES: usize = 8 << 10;
 
 pub(super) fn is_stateless(context: &Context) -> bool {
     context.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28)
@@ -44,7 +46,10 @@ impl Handler {
                     }
                     Message::Progress(_) => {}
                     Message::Log(message) => notify(context, "notifications/message", message).await,
-                    Message::Question { request, answer } => ask_client(context, request, answer).await,
+                    Message::Question { request, answer } => {
+                        self.note_elicitation(&request["params"]);
+                        ask_client(context, request, answer).await;
+                    }
                     Message::Subscribed(subscription) => {
                         let key = (self.listener(context), name.clone().unwrap_or_default());
                         self.session.subscriptions.lock().insert(key, Arc::new(subscription));
@@ -52,7 +57,20 @@ impl Handler {
                 }
             }
         };
-        Ok(tokio::join!(call, carry).0)
+        let outcome = tokio::join!(call, carry).0;
+        let error = outcome.as_ref().err().and_then(rpc_error_in);
+        for required in error.and_then(|error| error["data"]["elicitations"].as_array()).into_iter().flatten() {
+            self.note_elicitation(required);
+        }
+        Ok(outcome)
+    }
+
+    fn note_elicitation(&self, params: &Value) {
+        if let Some(id) = params["elicitationId"].as_str().filter(|id| id.len() <= ELICITATION_ID_BYTES) {
+            let mut open = self.session.elicitations.lock();
+            open.truncate(ELICITATIONS - 1);
+            open.push_front(id.to_owned());
+        }
     }
 
     fn described(&self, client: Client, context: &Context) -> Client {

@@ -7,6 +7,7 @@ use superagent_core::{Code, Output, Result, limits, text};
 
 use super::{Context, Reply, sign, wire};
 use crate::catalog::Entry;
+use crate::upstreams::relay::part_of;
 
 /// As the upstream lists it, but for what would pass as the gateway's word.
 pub(super) fn definition<T: DeserializeOwned>(entry: &Entry) -> Option<T> {
@@ -38,6 +39,16 @@ pub(super) fn typed<T: DeserializeOwned>(result: Value) -> Result<T> {
             text::abridge(&error.to_string(), 200)
         ))
     })
+}
+
+/// Gives a resource's contents the URI by which the client knows it, in place of the upstream's `own`.
+pub(super) fn rename_contents(result: &mut Value, own: &str, public: &str) {
+    let contents = result.get_mut("contents").and_then(Value::as_array_mut).into_iter().flatten();
+    for uri in contents.filter_map(|content| content.get_mut("uri")) {
+        if let Some(part) = uri.as_str().and_then(|uri| part_of(own, uri)) {
+            *uri = [public, part].concat().into();
+        }
+    }
 }
 
 pub(super) fn is_question(result: &Value) -> bool {

@@ -31,6 +31,7 @@ const TOOLS: &str = "notifications/tools/list_changed";
 const PROMPTS: &str = "notifications/prompts/list_changed";
 const RESOURCES: &str = "notifications/resources/list_changed";
 const UPDATED: &str = "notifications/resources/updated";
+const ELICITED: &str = "notifications/elicitation/complete";
 
 /// A `subscriptions/listen` request, or else the session itself.
 pub(super) type Listener = Option<RequestId>;
@@ -164,9 +165,20 @@ impl Handler {
             method @ (TOOLS | PROMPTS | RESOURCES) => news.push(json!({ "method": method })),
             UPDATED => {
                 for (uri, subscription) in self.subscriptions_of(listener) {
-                    if subscription.is_updated_by(notice) && subscription.holds(&self.gateway).await {
+                    if let Some(part) = subscription.updated_part(notice)
+                        && subscription.holds(&self.gateway).await
+                    {
+                        // A `subscriptions/listen` stream carries only the URIs in its filter.
+                        let uri = if listener.is_some() { uri } else { uri + part };
                         news.push(json!({ "method": UPDATED, "params": { "uri": uri } }));
                     }
+                }
+            }
+            ELICITED if notice.connection.is_some() && listener.is_none() => {
+                let mut open = self.session.elicitations.lock();
+                if let Some(place) = open.iter().position(|id| notice.params["elicitationId"] == **id) {
+                    open.remove(place);
+                    news.push(json!({ "method": ELICITED, "params": notice.params }));
                 }
             }
             _ => {}

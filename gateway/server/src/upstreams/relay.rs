@@ -24,7 +24,7 @@ use self::job::Job;
 pub(crate) use self::kept::Kept;
 use self::kept::Tenure;
 pub(crate) use self::result_tool::{is_result_tool, tools};
-pub(crate) use self::subscription::{Subscribers, Subscription};
+pub(crate) use self::subscription::{Subscribers, Subscription, part_of};
 use super::Relayed;
 use crate::Gateway;
 use crate::catalog::Kind;

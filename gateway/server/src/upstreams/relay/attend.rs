@@ -65,6 +65,10 @@ pub(super) async fn attend(
                 gateway.kept.remove(handle);
             }
             let mut result = reply::disarmed(result?)?;
+            // Half a resource or prompt would pass for all of it. Under a handle it is a tool's result, and is paged.
+            if handle.is_none() && job.method != "tools/call" {
+                return Ok(Output::Relayed(result));
+            }
             let text = reply::text_of(&result);
             // What was waited for under a handle can be fetched again, should this reply be lost.
             if handle.is_some() || reply::is_too_long(&text) {

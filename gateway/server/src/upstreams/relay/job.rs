@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use serde_json::Value;
 use superagent_core::{Code, Object, Result};
@@ -21,6 +22,8 @@ const OPEN_QUESTIONS: usize = 8;
 const ROUNDS: usize = 32;
 /// Before repeating a request that the upstream put off without asking anything.
 const PAUSE: Duration = Duration::from_millis(250);
+/// For an answer while other calls wait, which a client that has gone must not hold up for long.
+const ANSWER_TIME: Duration = Duration::from_secs(10 * 60);
 /// The name under which a 2025 server's request is put to the client.
 const ONLY_QUESTION: &str = "input";
 
@@ -44,6 +47,7 @@ pub(super) struct Answers {
 /// Dropping it cancels the call upstream.
 pub(super) struct Job {
     pub tenure: Tenure,
+    pub method: &'static str,
     pub steps: Mutex<mpsc::Receiver<Step>>,
     task: AbortOnDropHandle<()>,
 }
@@ -51,11 +55,12 @@ pub(super) struct Job {
 impl Job {
     pub fn start(tenure: Tenure, peer: Arc<Peer>, method: &'static str, params: Value, wishes: Wishes) -> Arc<Self> {
         let (sender, steps) = mpsc::channel(BACKLOG);
+        let connection = tenure.connection.clone();
         let task = tokio::spawn(async move {
-            let outcome = converse(peer, method, params, wishes, &sender).await;
+            let outcome = converse(peer, &connection, method, params, wishes, &sender).await;
             let _ = sender.send(Step::Done(outcome)).await;
         });
-        Arc::new(Self { tenure, steps: Mutex::new(steps), task: AbortOnDropHandle::new(task) })
+        Arc::new(Self { tenure, method, steps: Mutex::new(steps), task: AbortOnDropHandle::new(task) })
     }
 
     pub fn cancel(&self) {
@@ -69,6 +74,7 @@ impl Job {
 
 async fn converse(
     mut peer: Arc<Peer>,
+    connection: &str,
     method: &'static str,
     first: Value,
     mut wishes: Wishes,
@@ -76,6 +82,7 @@ async fn converse(
 ) -> Result<Result<Value, RpcError>> {
     let mut params = first.clone();
     for _ in 0..ROUNDS {
+        peer.used_by(connection);
         let result = match follow(peer.send(method, params, wishes).await?, steps).await? {
             Ok(result) if result["resultType"] == "input_required" => result,
             reply => return Ok(reply),
@@ -104,20 +111,29 @@ async fn follow(mut exchange: Exchange, steps: &mpsc::Sender<Step>) -> Result<Re
         }
     };
     let refusal = |message: String| RpcError { code: -32601, message, data: None };
-    let mut open = FuturesUnordered::new();
+    let patience = if exchange.holds_up_others() { ANSWER_TIME } else { Duration::MAX };
+    let (mut open, mut withdrawals) = (FuturesUnordered::new(), Vec::<(Value, AbortHandle)>::new());
     loop {
         tokio::select! {
             event = exchange.next() => match event {
                 Event::Progress(progress) => pass_on(Step::Progress(progress)),
                 Event::Log(message) => pass_on(Step::Log(message)),
-                Event::Request { id, .. } if open.len() >= OPEN_QUESTIONS => {
+                Event::Request { id, .. } if withdrawals.len() >= OPEN_QUESTIONS => {
                     exchange.answer(id, Err(refusal("Too many requests wait for the client.".to_owned()))).await;
                 }
-                Event::Request { id, method, params } => open.push(async move { (id, ask_one(method, params, steps).await) }),
+                Event::Request { id, method, params } => {
+                    let (asking, withdrawal) = abortable(tokio::time::timeout(patience, ask_one(method, params, steps)));
+                    withdrawals.push((id.clone(), withdrawal));
+                    open.push(async move { (id, asking.await) });
+                }
+                Event::Withdrawn(id) => withdrawals.extract_if(.., |it| it.0 == id).for_each(|it| it.1.abort()),
                 Event::Reply(reply) => return Ok(reply),
                 Event::Lost(error) => return Err(error),
             },
             Some((id, answer)) = open.next() => {
+                let Ok(answer) = answer else { continue };
+                withdrawals.retain(|it| it.0 != id);
+                let answer = answer.unwrap_or_else(|_| Err(errors::unanswered("it took too long")));
                 exchange.answer(id, answer.map_err(|error| refusal(error.message))).await;
             }
         }

@@ -10,6 +10,12 @@ const OURS: [&str; 3] = ["superagent", "mcp/www_authenticate", "io.modelcontextp
 const PARTS: [&str; 3] = ["content", "messages", "contents"];
 /// Where such a part has its text.
 const TEXTS: [&str; 4] = ["/text", "/resource/text", "/content/text", "/content/resource/text"];
+/// Where a tool's part has its base64.
+const MEDIA: [&str; 2] = ["/data", "/resource/blob"];
+/// A shorter string may match by chance.
+const COPY_BYTES: usize = 256;
+/// Bounds the comparisons for each string.
+const MEDIA_COMPARED: usize = 256;
 
 pub(super) fn disarmed(result: Value) -> Result<Value> {
     let mut fields = match result {
@@ -38,11 +44,29 @@ pub(super) fn text_of(result: &Value) -> String {
     let mut whole = parts.filter_map(|part| Some(text_in(part)?.1)).collect::<Vec<_>>().join("\n");
     // Long structured content is left out of a reply. Short text can't be a copy of it.
     if !is_too_long(&whole)
-        && let Some(structured) = result.get("structuredContent").map(Value::to_string).filter(|it| is_too_long(it))
+        && let Some(structured) = result.get("structuredContent")
+        && let structured = without_copies(structured, &media_in(result)).to_string()
+        && is_too_long(&structured)
     {
         whole.extend([if whole.is_empty() { "" } else { "\n" }, &structured]);
     }
     whole
+}
+
+fn media_in(result: &Value) -> Vec<&str> {
+    let parts = result["content"].as_array().into_iter().flatten();
+    let media = parts.filter_map(|part| MEDIA.into_iter().find_map(|place| part.pointer(place)?.as_str()));
+    media.filter(|data| data.len() >= COPY_BYTES).take(MEDIA_COMPARED).collect()
+}
+
+/// A copy is the base64 itself, or a `data:` URL of it.
+fn without_copies(value: &Value, media: &[&str]) -> Value {
+    match value {
+        Value::String(text) if media.iter().any(|data| text.ends_with(data)) => "[attached]".into(),
+        Value::Array(items) => items.iter().map(|item| without_copies(item, media)).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key, without_copies(field, media))).collect(),
+        other => other.clone(),
+    }
 }
 
 pub(super) fn is_too_long(text: &str) -> bool {
@@ -144,6 +168,18 @@ mod tests {
                 next = meta.get("nextOffset").and_then(Value::as_u64);
             }
             assert!(read == whole, "{first}");
+        }
+    }
+
+    #[test]
+    fn a_structured_copy_of_media_is_not_text() {
+        let data = "A".repeat(REPLY_BYTES);
+        for part in [json!({ "type": "image", "data": data }), json!({ "resource": { "blob": data } })] {
+            let copies = json!({ "content": [part], "url": format!("data:image/png;base64,{data}") });
+            let mut result = json!({ "content": [part], "structuredContent": copies });
+            assert_eq!(text_of(&result), "");
+            result["structuredContent"]["rows"] = "b".repeat(REPLY_BYTES).into();
+            assert!(text_of(&result).contains("bbb") && !text_of(&result).contains("AAA"));
         }
     }
 

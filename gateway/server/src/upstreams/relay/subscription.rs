@@ -38,6 +38,7 @@ impl Subscribers {
         peer: Arc<Peer>,
         uri: &str,
     ) -> Result<Subscription> {
+        peer.used_by(&tenure.connection);
         let connection = interactive.then(|| tenure.connection.clone());
         let topic = Topic { upstream: tenure.upstream.clone(), connection, uri: uri.to_owned() };
         *self.0.lock().entry(topic.clone()).or_default() += 1;
@@ -64,9 +65,15 @@ impl Drop for Subscription {
     }
 }
 
+/// What `uri` has after `whole`, if it names that resource or a part of it.
+pub(crate) fn part_of<'u>(whole: &str, uri: &'u str) -> Option<&'u str> {
+    uri.strip_prefix(whole).filter(|rest| rest.is_empty() || whole.ends_with('/') || rest.starts_with(['/', '?', '#']))
+}
+
 impl Subscription {
-    pub fn is_updated_by(&self, notice: &Notice) -> bool {
-        notice.upstream == self.tenure.upstream && notice.params["uri"] == self.topic.uri
+    /// What the updated resource's URI has after the subscribed one.
+    pub fn updated_part<'n>(&self, notice: &'n Notice) -> Option<&'n str> {
+        part_of(&self.topic.uri, notice.params["uri"].as_str()?).filter(|_| notice.upstream == self.tenure.upstream)
     }
 
     pub async fn holds(&self, gateway: &Gateway) -> bool {
