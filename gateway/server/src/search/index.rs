@@ -1,7 +1,8 @@
 //! One catalog's tools, ranked for a query by name, words and meaning.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use superagent_onnx::{DIMENSIONS, Vector};
 
 use super::Document;
@@ -15,6 +16,7 @@ const PULL_TO_CENTRE: f32 = 0.5;
 const UNRELATED: f32 = 0.1;
 /// Keeps the centre of very few vectors near zero.
 const CENTRE_PRIOR: f32 = 4.0;
+const CENTRES_KEPT: usize = 8;
 const LETTERS_PER_SLIP: usize = 8;
 
 pub(super) struct Index {
@@ -24,6 +26,15 @@ pub(super) struct Index {
     lexical: Lexical,
     /// Each tool's name here and at its origin, as letters and digits.
     names: Vec<[String; 2]>,
+    /// The latest few, oldest first. Making one goes through every vector twice.
+    centres: Mutex<Vec<Arc<Centre>>>,
+}
+
+/// The mean of some of the tools' vectors.
+struct Centre {
+    point: Vector,
+    /// By position: each one's dot product with it.
+    centralities: Vec<Option<f32>>,
 }
 
 pub(super) struct Hit {
@@ -38,6 +49,7 @@ impl Index {
             vectors: documents.iter().map(|_| OnceLock::new()).collect(),
             lexical: Lexical::new(&documents),
             names: documents.iter().map(|document| [letters(&document.name), letters(&document.own_name)]).collect(),
+            centres: Mutex::default(),
             documents,
         }
     }
@@ -73,24 +85,47 @@ impl Index {
         .min()
     }
 
-    /// Tools are compared by how they differ from their centre: what all of them say tells none apart.
-    fn blend(&self, lexical: &[f32], meaning: &Vector, visible: &[bool]) -> Vec<Option<f32>> {
-        let vectors: Vec<_> =
-            self.vectors.iter().zip(visible).map(|(vector, visible)| vector.get().filter(|_| *visible)).collect();
-        let (mut centre, mut count) = ([0.0; DIMENSIONS], CENTRE_PRIOR);
+    fn centre_of(&self, vectors: &[Option<&Vector>]) -> Arc<Centre> {
+        let is_of_these = |centre: &&Arc<Centre>| {
+            centre.centralities.iter().map(Option::is_some).eq(vectors.iter().map(Option::is_some))
+        };
+        if let Some(known) = self.centres.lock().iter().find(is_of_these) {
+            return Arc::clone(known);
+        }
+        let (mut sum, mut count) = ([0.0; DIMENSIONS], CENTRE_PRIOR);
         for vector in vectors.iter().flatten() {
-            centre.iter_mut().zip(vector.iter()).for_each(|(sum, value)| *sum += value);
+            sum.iter_mut().zip(vector.iter()).for_each(|(sum, value)| *sum += value);
             count += 1.0;
         }
-        let centre = centre.map(|sum| sum / count);
-        let (offset, centre_squared) = (dot(meaning, &centre), dot(&centre, &centre));
-        let likeness = |vector: &Vector| {
-            let (cosine, centrality) = (dot(meaning, vector), dot(vector, &centre));
-            let length = (1.0 - 2.0 * centrality + centre_squared).max(f32::EPSILON).sqrt();
+        let point = sum.map(|sum| sum / count);
+        let centre =
+            Arc::new(Centre { centralities: vectors.iter().map(|it| it.map(|it| dot(it, &point))).collect(), point });
+        let mut centres = self.centres.lock();
+        if centres.len() == CENTRES_KEPT {
+            centres.remove(0);
+        }
+        centres.push(Arc::clone(&centre));
+        centre
+    }
+
+    /// Tools are compared by how they differ from their centre: what all of them say tells none apart.
+    fn blend(&self, lexical: &[f32], meaning: &Vector, visible: &[bool]) -> Vec<Option<f32>> {
+        let vectors: Vec<_> = self
+            .vectors
+            .iter()
+            .zip(visible)
+            .map(|(vector, visible)| vector.get().map(Box::as_ref).filter(|_| *visible))
+            .collect();
+        let centre = self.centre_of(&vectors);
+        let (offset, centre_squared) = (dot(meaning, &centre.point), dot(&centre.point, &centre.point));
+        let likeness = |vector: &Vector, centrality: f32| {
+            let (cosine, length) =
+                (dot(meaning, vector), (1.0 - 2.0 * centrality + centre_squared).max(f32::EPSILON).sqrt());
             ((cosine - offset + PULL_TO_CENTRE * (centrality - centre_squared)) / length, cosine > UNRELATED)
         };
-        let likenesses: Vec<_> = vectors.iter().map(|vector| vector.map(|vector| likeness(vector))).collect();
-
+        let likenesses = vectors.iter().zip(&centre.centralities);
+        let likenesses: Vec<_> =
+            likenesses.map(|(vector, centrality)| Some(likeness((*vector)?, (*centrality)?))).collect();
         let best_likeness = likenesses.iter().flatten().map(|(likeness, _)| *likeness).fold(0.0, f32::max);
         let best_lexical = lexical.iter().copied().fold(f32::EPSILON, f32::max);
         let blend = |(likeness, &lexical): (Option<(f32, bool)>, &f32)| {
