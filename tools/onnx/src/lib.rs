@@ -2,6 +2,7 @@
 //!
 //! Both are optional, so nothing is linked: they are loaded at run time, from the [`FOLDER`] that callers pass in.
 
+mod detector;
 mod model;
 pub mod runtime;
 mod sentences;
@@ -9,6 +10,7 @@ mod wordpiece;
 
 use std::path::{Path, PathBuf};
 
+pub use detector::{Detection, Detector, Format};
 pub use model::Model;
 pub use sentences::{DIMENSIONS, Encoder, SENTENCE_MODEL, Vector};
 
@@ -37,6 +39,8 @@ pub enum Error {
     Io { path: PathBuf, cause: String },
     #[error("ONNX Runtime could not run the model: {0}. Try another build of it, through ORT_DYLIB_PATH.")]
     Inference(String),
+    #[error("The file is no usable detector: {0}. Export it to ONNX in RF-DETR's or DETR's format.")]
+    UnfitDetector(String),
 }
 
 impl Error {
@@ -48,6 +52,16 @@ impl Error {
             _ => "The model could not be run",
         };
         format!("{what}. `superagent doctor` gives the cause.")
+    }
+
+    /// As [`Self::without_paths`], for a failure of the detector.
+    pub fn for_detector_clients(&self) -> &'static str {
+        match self {
+            Self::NoRuntime(_) | Self::NamedRuntime(_) => {
+                "ONNX Runtime is missing, broken or too old. The owner can run: superagent setup vision FILE"
+            }
+            _ => "The detector could not be run. The owner can run: superagent setup vision FILE",
+        }
     }
 
     fn at(path: &Path) -> impl Fn(std::io::Error) -> Self {
