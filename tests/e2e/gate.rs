@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Home, Http, Lines, column};
+use crate::support::{Client, Home, Http, Lines, Site, column};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Grant {
@@ -50,7 +50,8 @@ fn expected(tool: &Value, scope: &str, mode: &str, grant: Grant) -> &'static str
     match grant {
         _ if REGISTERING.contains(&name) => "approval_required",
         _ if WIDENING.contains(&name) && ungranted => "approval_required",
-        _ if tool["capability"].is_null() => {
+        Grant::None | Grant::Expired | Grant::AllOthers if tool["service"].is_string() => "grant_missing",
+        _ if tool["capability"].is_null() && tool["service"].is_null() => {
             if ungranted && scope != "admin" && tool["example"]["projectId"].is_string() {
                 "grant_missing"
             } else {
@@ -72,6 +73,7 @@ struct Case<'a> {
     client: Http,
     connection: String,
     grant: Grant,
+    site: &'a Site,
 }
 
 impl Case<'_> {
@@ -97,6 +99,10 @@ impl Case<'_> {
         };
         (terms["connection"], terms["projectId"]) = (json!(self.connection), json!("demo"));
         self.owner.call("owner_grant", terms).text();
+        if tool["service"].is_string() && self.grant != Grant::AllOthers {
+            let terms = json!({ "connection": self.connection, "service": tool["service"], "ask": self.grant == Grant::Ask, "expiresInMs": (self.grant == Grant::Expired).then_some(0), "allowedHosts": [self.site.host()] });
+            self.owner.call("owner_grant_service", terms).text();
+        }
     }
 }
 
@@ -108,7 +114,9 @@ fn check_scope(scope: &str) {
     owner.call("owner_set_exposure", json!({ "exposure": "full" })).text();
     let chain = json!({ "action": "create", "name": "demo", "nodes": [{ "projectId": "demo" }] });
     owner.call("manage_workspace_chain", chain).text();
-    let tools = home.ok("capabilities")["tools"].as_array().unwrap().clone();
+    let (mut tools, site) = (home.ok("capabilities")["tools"].as_array().unwrap().clone(), Site::new());
+    site.page("/", "Hello");
+    tools.iter_mut().filter_map(|tool| tool["example"].get_mut("url")).for_each(|url| *url = site.url("/").into());
     let mut outcomes = BTreeSet::new();
 
     for mode in ["off", "scoped", "full"] {
@@ -119,7 +127,7 @@ fn check_scope(scope: &str) {
                 .record();
             let (client, connection) =
                 (server.client(made["token"].as_str().unwrap()), made["connection"].as_str().unwrap().to_owned());
-            let case = Case { home: &home, owner: &owner, client, connection, grant };
+            let case = Case { home: &home, owner: &owner, client, connection, grant, site: &site };
             let listed = case.client.tools();
             let explained = column(&case.client.call("tool_status", json!({})).record()["hiddenTools"], "name");
 

@@ -6,6 +6,7 @@ mod approvals;
 mod audit;
 mod bad_input;
 mod boundary;
+mod browser;
 mod catalog;
 mod cli;
 mod clients;
@@ -32,6 +33,7 @@ mod tunnels;
 mod undo;
 mod upstreams;
 mod verbs;
+mod web;
 mod wire;
 
 const PLACE: support::Place = support::Place::Local;

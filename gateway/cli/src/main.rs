@@ -20,7 +20,7 @@ use crate::failure::Failure;
 use crate::report::Format;
 
 fn main() -> ExitCode {
-    if let Some(code) = superagent_server::run_if_pdf_reader() {
+    if let Some(code) = superagent_server::run_if_document_reader() {
         return code;
     }
     if let Some(code) = superagent_server::run_sandbox_helper_if_asked() {

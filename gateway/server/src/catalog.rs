@@ -43,6 +43,7 @@ impl Catalog {
             registry::tools(),
             chains::tools(),
             crate::upstreams::relay::tools(),
+            crate::web::tools(),
             owner::tools(),
         ];
         let all = (tools.into_iter().flatten().map(|entry| (Kind::Tool, entry)))

@@ -61,6 +61,8 @@ fn describe_service(grant: &ServiceGrant) -> String {
 
 fn offer_service(service: Service) -> OfferedService {
     let meaning = match service {
+        Service::Browser => "Use a Chrome of its own on public sites. It can send out what it has read.",
+        Service::Web => "Fetch public web pages. It can send out what it has read.",
         Service::Upstream(_) => "Use this upstream server. It runs with your rights, outside every project's limits.",
     };
     OfferedService { name: service.to_string(), meaning }
@@ -162,7 +164,7 @@ impl auth::Directory for Gateway {
         }
         for choice in admission.services {
             let Some(service) = policy.services().find(|it| it.to_string() == choice.service) else { continue };
-            let ticked = ServiceGrant { service, ask: choice.ask, expires_at: None, granted_at: now };
+            let ticked = ServiceGrant { ask: choice.ask, ..ServiceGrant::new(service, now) };
             match connection.services.iter_mut().find(|carried| carried.service == ticked.service) {
                 Some(carried) => carried.ask |= ticked.ask,
                 None => connection.services.push(ticked),

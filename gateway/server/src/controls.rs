@@ -51,13 +51,16 @@ pub(crate) fn not_a_target() -> ToolError {
 /// All that is declared of a tool.
 pub(crate) fn description(entry: &Entry) -> Value {
     let Spec { name, description, effect, capability, example, .. } = &entry.spec;
+    let example: Object = serde_json::from_str(example).unwrap_or_default();
+    let request = Arguments::new(&entry.spec, example.clone()).and_then(|arguments| entry.request(&arguments));
     json!({
         "name": name,
         "description": description,
         "effect": effect,
         "capability": capability,
+        "service": request.ok().and_then(|request| request.service().cloned()),
         "inputSchema": entry.schema(),
-        "example": serde_json::from_str::<Value>(example).unwrap_or_default(),
+        "example": example,
     })
 }
 

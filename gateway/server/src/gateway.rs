@@ -1,8 +1,9 @@
 //! What one process holds, whatever transports it serves.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use superagent_browser::Browsers;
 use superagent_store::Store;
 use superagent_workspace::Workspaces;
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,7 @@ use crate::search::Searcher;
 use crate::transport::Endpoint;
 use crate::upstreams::Upstreams;
 use crate::upstreams::relay::{Kept, Subscribers};
+use crate::web::Outlook;
 use crate::{Error, Exposure, Launch, StateDir, import};
 
 /// How long calls get to end by themselves at shutdown.
@@ -52,7 +54,9 @@ pub struct Gateway {
     pub(crate) audit: Audit,
     pub(crate) policy: PolicyCache,
     pub(crate) in_flight: InFlight,
-    pub(crate) workspaces: Workspaces,
+    pub(crate) workspaces: Arc<Workspaces>,
+    pub(crate) browsers: Browsers,
+    pub(crate) outlook: Outlook,
     pub(crate) launch: OnceLock<Launch>,
     /// Set while this process serves HTTP.
     pub(crate) endpoint: OnceLock<Arc<Endpoint>>,
@@ -64,10 +68,18 @@ impl Gateway {
     pub async fn open(state: StateDir, options: Options) -> Result<Arc<Self>, Error> {
         let store = Store::open(&state.store()).await?;
         import::predecessor_files(&state, &store).await?;
-        let gateway = Arc::new(Self {
-            workspaces: Workspaces::open(state.folder("workspace")?).await?,
+        let (workspaces, upstreams) =
+            (Arc::new(Workspaces::open(state.folder("workspace")?).await?), Upstreams::new(&state)?);
+        let outlook = |gateway: &Weak<Self>| Outlook {
+            gateway: gateway.clone(),
+            models: state.path().join(superagent_onnx::FOLDER),
+        };
+        let gateway = Arc::new_cyclic(|gateway| Self {
+            browsers: Browsers::new(state.path().join("browser"), Arc::clone(&workspaces), Arc::new(outlook(gateway))),
+            outlook: outlook(gateway),
+            workspaces,
             catalog: Catalog::built_in(),
-            upstreams: Upstreams::new(&state)?,
+            upstreams,
             kept: Kept::default(),
             subscribers: Subscribers::default(),
             searcher: Searcher::default(),
@@ -78,7 +90,7 @@ impl Gateway {
             endpoint: OnceLock::new(),
             calls: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            state,
+            state: state.clone(),
             options,
             store,
         });
@@ -105,7 +117,7 @@ impl Gateway {
         if tokio::time::timeout(DRAIN_TIME, self.calls.wait()).await.is_err() {
             tracing::warn!("{} calls were still running at shutdown", self.calls.len());
         }
-        self.upstreams.pool.stop_all().await;
+        tokio::join!(self.upstreams.pool.stop_all(), self.browsers.close());
         self.audit.flush().await;
         if let Err(error) = self.store.checkpoint().await {
             tracing::warn!("{error}");
@@ -116,6 +128,12 @@ impl Gateway {
 impl AsRef<Self> for Gateway {
     fn as_ref(&self) -> &Self {
         self
+    }
+}
+
+impl AsRef<Browsers> for Gateway {
+    fn as_ref(&self) -> &Browsers {
+        &self.browsers
     }
 }
 

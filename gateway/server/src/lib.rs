@@ -27,6 +27,7 @@ mod state;
 mod transport;
 mod upstreams;
 mod vault;
+mod web;
 mod welcome;
 
 pub use documents::PublicDocuments;
@@ -41,7 +42,7 @@ pub use superagent_auth::parse_public_url;
 pub use superagent_core::{Capability, Code, Mode, Scope, Service};
 pub use superagent_host::sandbox::run_if_asked as run_sandbox_helper_if_asked;
 pub use superagent_host::tree::MAX_FILE_BYTES;
-pub use superagent_workspace::run_if_pdf_reader;
+pub use superagent_workspace::run_if_document_reader;
 pub use transport::{AuthMode, HttpOptions, HttpServer, connect_owner, presence, serve_stream};
 pub use upstreams::logins;
 pub use vault::Vault;

@@ -21,6 +21,7 @@ pub(crate) use self::mcp_route::Visitor;
 pub use self::port::presence;
 pub use self::server::HttpServer;
 pub use self::socket::connect_owner;
+pub(crate) use self::socket::ports;
 pub use self::stream::serve_stream;
 
 /// The JSON-RPC reply to what never became a request.

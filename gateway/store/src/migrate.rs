@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_control.sql"),
     include_str!("../migrations/0002_chains.sql"),
     include_str!("../migrations/0003_upstreams.sql"),
+    include_str!("../migrations/0004_browsing.sql"),
 ];
 
 /// Keeps other processes from opening the store meanwhile. So an empty file is never one that is

@@ -8,8 +8,7 @@ use crate::db::Statement;
 use crate::value::Row;
 use crate::{Result, Store};
 
-pub(crate) const SELECT: &str =
-    "SELECT connection, service, ask, expires_at, granted_at FROM service_grants ORDER BY service";
+pub(crate) const SELECT: &str = "SELECT connection, service, ask, expires_at, granted_at, allowed_hosts, debug_ports FROM service_grants ORDER BY service";
 
 /// By connection.
 pub(crate) fn from_rows(rows: Vec<Row>) -> Result<HashMap<String, Vec<ServiceGrant>>> {
@@ -20,21 +19,26 @@ pub(crate) fn from_rows(rows: Vec<Row>) -> Result<HashMap<String, Vec<ServiceGra
             ask: row.take()?,
             expires_at: row.take()?,
             granted_at: row.take()?,
+            allowed_hosts: row.take()?,
+            debug_ports: row.take()?,
         });
     }
     Ok(grants)
 }
 
 pub(crate) fn put(connection: &str, grant: &ServiceGrant) -> Statement {
-    let ServiceGrant { service, ask, expires_at, granted_at } = grant;
+    let ServiceGrant { service, ask, expires_at, granted_at, allowed_hosts, debug_ports } = grant;
     sql!(
-        "INSERT INTO service_grants (connection, service, ask, expires_at, granted_at) VALUES (?1, ?2, ?3, ?4, ?5)
-         ON CONFLICT (connection, service) DO UPDATE SET ask = ?3, expires_at = ?4",
+        "INSERT INTO service_grants (connection, service, ask, expires_at, granted_at, allowed_hosts, debug_ports)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+         ON CONFLICT (connection, service) DO UPDATE SET ask = ?3, expires_at = ?4, allowed_hosts = ?6, debug_ports = ?7",
         connection,
         service,
         ask,
         expires_at,
-        granted_at
+        granted_at,
+        allowed_hosts,
+        debug_ports
     )
 }
 

@@ -115,4 +115,4 @@ macro_rules! as_json {
     )*};
 }
 
-as_json!(Vec<String>, Vec<i64>, Vec<ChainNode>, Allowances, Remotes, Settings);
+as_json!(Vec<String>, Vec<i64>, Vec<u16>, Vec<ChainNode>, Allowances, Remotes, Settings);

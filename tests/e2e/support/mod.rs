@@ -3,6 +3,7 @@
 mod client;
 mod home;
 mod sign_in;
+mod site;
 mod sleepers;
 mod sshd;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Http, Lines, Reply, http};
 pub use home::{Home, Place, Server};
 pub use sign_in::{SignIn, Tokens};
+pub use site::Site;
 pub use sleepers::Sleepers;
 pub use sshd::Sshd;
 

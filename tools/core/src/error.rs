@@ -28,6 +28,7 @@ pub enum Code {
     OutsideProject,
     ProtectedPath,
     BlockedPath,
+    BlockedAddress,
     // The request.
     UnknownTool,
     UnknownProject,
@@ -73,6 +74,7 @@ impl Code {
                 | OutsideProject
                 | ProtectedPath
                 | BlockedPath
+                | BlockedAddress
         )
     }
 

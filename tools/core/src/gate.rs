@@ -150,8 +150,8 @@ fn needs_asking(standing: &Standing, service: &Service) -> Result<bool> {
         _ if standing.is_owner() => Ok(false),
         Some(grant) => Ok(grant.ask),
         None => Err(Code::GrantMissing.because(format!(
-            "This connection has no grant on {service}. The owner can run: superagent mcp grant {} {service}",
-            standing.connection
+            "This connection has no grant on {service}. The owner can run: {}",
+            standing.grant_command(service)
         ))),
     }
 }

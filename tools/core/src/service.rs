@@ -9,6 +9,8 @@ use crate::{Code, Millis, Result, ToolError, text};
 /// Displays as the owner types it, which is safe inside a shell command.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Service {
+    Browser,
+    Web,
     Upstream(String),
 }
 
@@ -18,10 +20,13 @@ impl Service {
         plain_name(name).map(Self::Upstream)
     }
 
-    /// What follows the colon.
+    /// Without its kind.
     pub fn name(&self) -> &str {
-        let Self::Upstream(name) = self;
-        name
+        match self {
+            Self::Browser => "browser",
+            Self::Web => "web",
+            Self::Upstream(name) => name,
+        }
     }
 }
 
@@ -40,6 +45,7 @@ fn plain_name(given: &str) -> Result<String> {
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Browser | Self::Web => f.write_str(self.name()),
             Self::Upstream(name) => write!(f, "upstream:{name}"),
         }
     }
@@ -49,10 +55,13 @@ impl std::str::FromStr for Service {
     type Err = ToolError;
 
     fn from_str(written: &str) -> Result<Self> {
-        match written.trim().to_ascii_lowercase().split_once(':') {
-            Some(("upstream", name)) => Self::upstream(name),
+        let word = written.trim().to_ascii_lowercase();
+        match word.split_once(':').unwrap_or(("service", &word)) {
+            ("service", "browser") => Ok(Self::Browser),
+            ("service", "web") => Ok(Self::Web),
+            ("upstream", name) => Self::upstream(name),
             _ => Err(Code::InvalidArguments
-                .because(format!("{} is no service. Write one as upstream:NAME.", text::quote(written)))),
+                .because(format!("{} is no service. Write browser, web or upstream:NAME.", text::quote(written)))),
         }
     }
 }
@@ -73,11 +82,24 @@ pub struct ServiceGrant {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Millis>,
     pub granted_at: Millis,
+    /// `HOST:PORT` pairs that may be reached though they are not public.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowed_hosts: Vec<String>,
+    /// Where the owner's own Chrome may be attached to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub debug_ports: Vec<u16>,
 }
 
 impl ServiceGrant {
     pub fn new(service: Service, now: Millis) -> Self {
-        Self { service, ask: false, expires_at: None, granted_at: now }
+        Self {
+            service,
+            ask: false,
+            expires_at: None,
+            granted_at: now,
+            allowed_hosts: Vec::new(),
+            debug_ports: Vec::new(),
+        }
     }
 
     pub fn is_in_force(&self, now: Millis) -> bool {

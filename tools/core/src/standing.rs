@@ -43,6 +43,12 @@ impl Standing {
         self.services.iter().find(|grant| grant.service == *service)
     }
 
+    /// What the owner runs to grant `service`. A project with its name would be meant by that alone.
+    pub fn grant_command(&self, service: &Service) -> String {
+        let is_project = self.project(&service.to_string()).is_ok();
+        format!("superagent mcp grant {} {}{service}", self.connection, if is_project { "service:" } else { "" })
+    }
+
     pub fn may_use(&self, service: &Service) -> bool {
         self.is_owner() || self.service(service).is_some()
     }

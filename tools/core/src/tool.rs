@@ -215,6 +215,10 @@ pub struct Request<S> {
 }
 
 impl<S: Sync> Request<S> {
+    pub fn service(&self) -> Option<&Service> {
+        self.needs.iter().find_map(|need| if let Need::Service(service) = need { Some(service) } else { None })
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.effect > Effect::Safe && !self.read_only
     }

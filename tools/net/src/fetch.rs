@@ -2,13 +2,30 @@
 
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Certificate, Client, Response};
 use url::Url;
 
 use crate::{Error, Rule};
 
-const MAX_REDIRECTS: usize = 3;
+/// What is asked for.
+struct Wish {
+    accept: &'static str,
+    schemes: &'static [&'static str],
+    redirects: usize,
+}
+
+const JSON: Wish = Wish { accept: "application/json", schemes: &["https"], redirects: 3 };
+const PAGE: Wish =
+    Wish { accept: "text/markdown, text/html;q=0.9, */*;q=0.8", schemes: &["https", "http"], redirects: 5 };
+
+pub struct Page {
+    /// After redirects.
+    pub url: Url,
+    /// In lower case.
+    pub content_type: String,
+    pub body: Vec<u8>,
+}
 
 pub struct Fetcher {
     pub rule: Rule,
@@ -21,12 +38,26 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub async fn json(&self, url: &Url) -> Result<Vec<u8>, Error> {
+        Ok(self.fetch(url, &JSON).await?.body)
+    }
+
+    pub async fn page(&self, url: &Url) -> Result<Page, Error> {
+        self.fetch(url, &PAGE).await
+    }
+
+    async fn fetch(&self, url: &Url, wish: &Wish) -> Result<Page, Error> {
         let fetch = async {
             let mut url = url.clone();
-            for _ in 0..=MAX_REDIRECTS {
-                let response = self.request(&url).await?;
+            for _ in 0..=wish.redirects {
+                let response = self.request(&url, wish).await?;
                 if !response.status().is_redirection() {
-                    return self.body(response).await;
+                    let content_type = response
+                        .headers()
+                        .get(CONTENT_TYPE)
+                        .and_then(|it| it.to_str().ok())
+                        .unwrap_or_default()
+                        .to_lowercase();
+                    return Ok(Page { url, content_type, body: self.body(response).await? });
                 }
                 let location =
                     response.headers().get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
@@ -37,9 +68,9 @@ impl Fetcher {
         tokio::time::timeout(self.max_time, fetch).await.map_err(|_| Error::Timeout)?
     }
 
-    async fn request(&self, url: &Url) -> Result<Response, Error> {
-        let (Some(host), "https") = (url.host(), url.scheme()) else { return Err(Error::NotHttps) };
-        let addresses = self.rule.addresses(host.clone(), url.port().unwrap_or(443)).await?;
+    async fn request(&self, url: &Url, wish: &Wish) -> Result<Response, Error> {
+        let host = url.host().filter(|_| wish.schemes.contains(&url.scheme())).ok_or(Error::NotHttps)?;
+        let addresses = self.rule.addresses(host.clone(), url.port_or_known_default().unwrap_or(443)).await?;
         // A proxy would resolve the name again, out of the rule's sight.
         let mut client =
             Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).user_agent("superagent");
@@ -47,7 +78,7 @@ impl Fetcher {
             client = client.tls_certs_only(self.authorities.clone());
         }
         let client = client.resolve_to_addrs(&host.to_string(), &addresses).build()?;
-        Ok(client.get(url.clone()).header(ACCEPT, "application/json").send().await?)
+        Ok(client.get(url.clone()).header(ACCEPT, wish.accept).send().await?)
     }
 
     async fn body(&self, mut response: Response) -> Result<Vec<u8>, Error> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use address::is_public;
 use async_trait::async_trait;
-pub use fetch::Fetcher;
+pub use fetch::{Fetcher, Page};
 pub use proxy::{Proxy, forward};
 use url::Host;
 
@@ -21,8 +21,9 @@ const RESOLVE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0} is not a public address")]
-    NotPublic(String),
+    /// By the rule, in its words.
+    #[error("{0}")]
+    Refused(String),
     #[error("{0} could not be resolved")]
     Unresolved(String),
     #[error("only https URLs are fetched")]
@@ -53,11 +54,25 @@ impl Resolver for SystemResolver {
     }
 }
 
+/// A rule that depends on who asks, and when.
+#[async_trait]
+pub trait Judge: Send + Sync {
+    /// `addresses` are all that `host` resolves to.
+    async fn judge(&self, host: &str, port: u16, addresses: &[IpAddr]) -> Result<(), String>;
+}
+
+#[async_trait]
+impl Judge for fn(IpAddr) -> bool {
+    async fn judge(&self, host: &str, _: u16, addresses: &[IpAddr]) -> Result<(), String> {
+        if addresses.iter().copied().all(self) { Ok(()) } else { Err(format!("{host} is not a public address")) }
+    }
+}
+
 /// Which addresses may be reached.
 #[derive(Clone)]
 pub struct Rule {
     resolver: Arc<dyn Resolver>,
-    allows: fn(IpAddr) -> bool,
+    judge: Arc<dyn Judge>,
 }
 
 impl Rule {
@@ -66,7 +81,11 @@ impl Rule {
     }
 
     pub fn new(resolver: Arc<dyn Resolver>, allows: fn(IpAddr) -> bool) -> Self {
-        Self { resolver, allows }
+        Self { resolver, judge: Arc::new(allows) }
+    }
+
+    pub fn judged_by(judge: Arc<dyn Judge>) -> Self {
+        Self { resolver: Arc::new(SystemResolver), judge }
     }
 
     /// Where to connect for `host`. One address that is not allowed refuses them all.
@@ -83,9 +102,7 @@ impl Rule {
                     .ok_or_else(|| Error::Unresolved(name.into()))?
             }
         };
-        if !addresses.iter().copied().all(self.allows) {
-            return Err(Error::NotPublic(host.to_string()));
-        }
+        self.judge.judge(&host.to_string(), port, &addresses).await.map_err(Error::Refused)?;
         Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
     }
 }

@@ -35,13 +35,26 @@ struct Onward {
 
 pub struct Proxy {
     rule: Rule,
-    authorization: String,
+    authorization: Option<String>,
+    on_refusal: Box<dyn Fn(String) + Send + Sync>,
 }
 
 impl Proxy {
     /// `credentials` is `user:password`.
     pub fn new(rule: Rule, credentials: &str) -> Self {
-        Self { rule, authorization: format!("Basic {}", data_encoding::BASE64.encode(credentials.as_bytes())) }
+        let authorization = Some(format!("Basic {}", data_encoding::BASE64.encode(credentials.as_bytes())));
+        Self { authorization, ..Self::without_password(rule) }
+    }
+
+    /// For a browser, which would ask its user for one.
+    pub fn without_password(rule: Rule) -> Self {
+        Self { rule, authorization: None, on_refusal: Box::new(drop) }
+    }
+
+    /// `tell` gets the rule's words.
+    #[must_use]
+    pub fn on_refusal(self, tell: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { on_refusal: Box::new(tell), ..self }
     }
 
     /// Dropping this future closes every connection.
@@ -72,7 +85,8 @@ impl Proxy {
         mut request: Request<Incoming>,
         onward: &Mutex<Onward>,
     ) -> Result<Answer, (StatusCode, String)> {
-        if request.headers_mut().remove(PROXY_AUTHORIZATION).is_none_or(|given| given != self.authorization) {
+        let given = request.headers_mut().remove(PROXY_AUTHORIZATION);
+        if self.authorization.as_ref().is_some_and(|expected| given.is_none_or(|given| given != expected)) {
             return Err((StatusCode::PROXY_AUTHENTICATION_REQUIRED, "this proxy is another command's".into()));
         }
         let (uri, is_tunnel) = (request.uri().clone(), request.method() == Method::CONNECT);
@@ -108,7 +122,10 @@ impl Proxy {
             Host::Ipv6(address) => Host::Ipv6(*address),
         };
         let addresses = self.rule.addresses(borrowed, port).await.map_err(|error| match error {
-            Error::NotPublic(_) => (StatusCode::FORBIDDEN, error.to_string()),
+            Error::Refused(why) => {
+                (self.on_refusal)(why.clone());
+                (StatusCode::FORBIDDEN, why)
+            }
             _ => (StatusCode::BAD_GATEWAY, error.to_string()),
         })?;
         let connected = tokio::time::timeout(CONNECT_TIME, TcpStream::connect(&addresses[..])).await;

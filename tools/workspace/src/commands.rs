@@ -52,6 +52,12 @@ impl Commands {
         }
     }
 
+    /// The ports on loopback that lead into `connection`'s running commands.
+    pub fn ports_exposed_by(&self, connection: &str) -> Vec<u16> {
+        let own = self.running().into_iter().filter(|job| job.order.lease.connection == connection);
+        own.flat_map(|job| job.exposed.lock().values().map(|(outer, _)| *outer).collect::<Vec<_>>()).collect()
+    }
+
     pub fn revoke(&self, lease: &Lease) {
         self.running().iter().filter(|job| job.order.lease == *lease).for_each(|job| job.stop(Stop::Revoked));
     }

@@ -2,7 +2,7 @@
 
 mod document;
 mod format;
-mod pdf;
+pub(crate) mod pdf;
 mod read;
 mod replace;
 mod search;
@@ -11,7 +11,6 @@ mod write;
 use superagent_core::{Code, Entry, Result, limits};
 
 use self::document::ReadDocument;
-pub use self::pdf::run_if_pdf_reader;
 use self::read::ReadFiles;
 use self::replace::ReplaceFileContent;
 use self::search::{FindFiles, GrepSearch, ListFiles};

@@ -5,8 +5,10 @@ mod commands;
 mod edit;
 mod files;
 pub mod git;
+mod html;
 mod lock;
 pub mod notes;
+mod parsing;
 mod patch;
 mod text;
 pub mod transfer;
@@ -18,7 +20,8 @@ use superagent_core::Entry;
 use superagent_host::Sandbox;
 
 pub use self::edit::exact::write_exactly;
-pub use self::files::run_if_pdf_reader;
+pub use self::html::markdown_of;
+pub use self::parsing::run_if_document_reader;
 
 pub use self::commands::{Commands, Lease};
 

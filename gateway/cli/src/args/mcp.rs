@@ -195,7 +195,7 @@ pub enum Connections {
 pub struct Grant {
     /// An id, or a name that only one connection has
     pub connection: String,
-    /// A project, or a service such as upstream:NAME
+    /// A project, or a service: browser, web or upstream:NAME
     pub project: String,
     /// Any of read, write, execute, git, push, worktree, planning, chain, network [default: read]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = capability)]
@@ -206,6 +206,12 @@ pub struct Grant {
     /// How long the grant lasts, such as 2h or 7d
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     pub expires: Option<Duration>,
+    /// For browser and web: an address that may be reached though it is not public
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    pub allow_host: Vec<String>,
+    /// For browser: the debug port of your own Chrome, with all that it is signed in to
+    #[arg(long, value_name = "PORT", value_delimiter = ',')]
+    pub attach: Vec<u16>,
 }
 
 fn capability(typed: &str) -> Result<Capability, String> {

@@ -64,14 +64,17 @@ pub async fn connections(client: &Client, action: Option<Connections>) -> Result
 }
 
 pub async fn grant(client: &Client, grant: Grant) -> Result<Report> {
-    let Grant { connection, project, capabilities, ask, expires } = grant;
-    let (tool, mut arguments) = if is_service(&project) {
+    let Grant { connection, project, capabilities, ask, expires, allow_host, attach } = grant;
+    let (tool, mut arguments) = if !allow_host.is_empty() || !attach.is_empty() || is_service(client, &project).await {
         if !capabilities.is_empty() || ask.as_ref().is_some_and(|named| !named.is_empty()) {
             return Err(Failure::usage(
                 "A service has no capabilities. Leave them out; --ask alone makes each call wait.",
             ));
         }
-        ("owner_grant_service", json!({ "service": project, "ask": ask.is_some() }))
+        (
+            "owner_grant_service",
+            json!({ "service": project, "ask": ask.is_some(), "allowedHosts": allow_host, "debugPorts": attach }),
+        )
     } else {
         if ask.as_ref().is_some_and(Vec::is_empty) {
             return Err(Failure::usage("For a project, --ask needs capabilities, as in --ask push,execute."));
@@ -91,23 +94,31 @@ pub async fn grant(client: &Client, grant: Grant) -> Result<Report> {
 }
 
 pub async fn revoke(client: &Client, connection: &str, project: &str) -> Result<Report> {
-    let (tool, key) =
-        if is_service(project) { ("owner_revoke_service", "service") } else { ("owner_revoke_grant", "projectId") };
+    let (tool, key) = if is_service(client, project).await {
+        ("owner_revoke_service", "service")
+    } else {
+        ("owner_revoke_grant", "projectId")
+    };
     Ok(Report::of(client.record(tool, json!({ "connection": connection, key: project })).await?, |done| {
         format!("{connection} {} grant on {project}.", if done["revoked"] == true { "has lost its" } else { "had no" })
     }))
 }
 
 /// No project's id has a colon, so a mistyped service gets the advice for services.
-fn is_service(target: &str) -> bool {
-    target.contains(':') || target.parse::<Service>().is_ok()
+async fn is_service(client: &Client, target: &str) -> bool {
+    target.contains(':')
+        || target.parse::<Service>().is_ok()
+            && client.record("get_project", json!({ "projectId": target })).await.is_err()
 }
 
 /// `app: read,write,push(ask) until …`, or `upstream:docs(ask) until …`
 fn describe(grant: &Value) -> String {
     let until = grant.get("expiresAt").map(|at| format!(" until {}", time(at))).unwrap_or_default();
     if let Some(service) = grant["service"].as_str() {
-        return format!("{service}{}{until}", if grant["ask"] == true { "(ask)" } else { "" });
+        let hosts = items(&grant["allowedHosts"]).iter().map(|host| format!(" +{}", plain(host)));
+        let also: String =
+            hosts.chain(items(&grant["debugPorts"]).iter().map(|port| format!(" attach:{port}"))).collect();
+        return format!("{service}{}{also}{until}", if grant["ask"] == true { "(ask)" } else { "" });
     }
     let marked =
         |capability: &Value| plain(capability) + if items(&grant["ask"]).contains(capability) { "(ask)" } else { "" };

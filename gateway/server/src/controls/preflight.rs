@@ -108,7 +108,7 @@ fn classify(code: Code) -> (&'static str, &'static str, &'static str) {
             ("policy_blocked", "project_grant_missing", "project_grants")
         }
         OutsideProject => ("policy_blocked", "file_outside_project", "path_boundary"),
-        ProtectedPath | BlockedPath => ("policy_blocked", "host_policy_blocked", "path_boundary"),
+        ProtectedPath | BlockedPath | BlockedAddress => ("policy_blocked", "host_policy_blocked", "path_boundary"),
         ApprovalRequired | ApprovalDenied => ("approval_required", "approval_required", "native_approval"),
         OutcomeUnknown | ProviderUnavailable | SandboxUnavailable | ServerBusy | Timeout | Cancelled | IoError
         | InternalError => ("service_unavailable", "service_unavailable", "service_availability"),

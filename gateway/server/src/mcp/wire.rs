@@ -19,7 +19,9 @@ pub(super) fn tool(entry: &Entry, oauth: bool) -> Option<Tool> {
     let mut tool = if entry.origin.is_some() {
         relayed::tool(entry)?
     } else {
-        let open_world = spec.capability == Some(Capability::Execute) || controls::is_execute(&spec.name);
+        let open_world = spec.capability == Some(Capability::Execute)
+            || ["fetch_url", "chrome_", "browser_"].iter().any(|part| spec.name.contains(part))
+            || controls::is_execute(&spec.name);
         let hints =
             ToolAnnotations::new().read_only(spec.read_only).destructive(!spec.read_only).open_world(open_world);
         let hints = if spec.read_only { hints.idempotent(true) } else { hints };

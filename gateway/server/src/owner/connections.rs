@@ -260,6 +260,7 @@ impl Tool for RevokeConnection {
         gateway.store.revoke_connection(connection, call.standing().now).await?;
         gateway.workspaces.sandbox.forget(connection).await;
         gateway.upstreams.pool.forget_connection(connection).await;
+        gateway.browsers.forget(connection).await;
         Ok(json!({ "connection": connection, "revoked": true }).into())
     }
 }

@@ -12,12 +12,15 @@ use crate::policy::Policy;
 impl Policy {
     /// Every service that can be granted now.
     pub fn services(&self) -> impl Iterator<Item = Service> {
-        self.upstreams.iter().map(|upstream| Service::Upstream(upstream.name.clone()))
+        self.upstreams
+            .iter()
+            .map(|upstream| Service::Upstream(upstream.name.clone()))
+            .chain([Service::Browser, Service::Web])
     }
 
     fn service(&self, typed: &str) -> Result<Service> {
         let wanted = typed.trim().to_ascii_lowercase();
-        self.services().find(|service| service.to_string() == wanted).ok_or_else(|| {
+        self.services().find(|service| typed.parse().as_ref() == Ok(service)).ok_or_else(|| {
             let names: Vec<_> = self.services().map(|service| service.to_string()).collect();
             Code::NotFound.because(format!(
                 "There is no service {}.{} `superagent mcp list` shows each NAME for upstream:NAME.",
@@ -33,12 +36,18 @@ impl Policy {
 pub(super) struct GrantService {
     /// An id, or a name that only one connection has.
     connection: String,
-    /// Such as upstream:NAME.
+    /// browser, web or upstream:NAME.
     service: String,
     /// Each call waits for approval.
     #[serde(default)]
     ask: bool,
     expires_in_ms: Option<u64>,
+    /// For browser and web: HOST:PORT pairs that need not be public.
+    #[serde(default)]
+    allowed_hosts: Vec<String>,
+    /// For browser: debug ports of your own Chrome.
+    #[serde(default)]
+    debug_ports: Vec<u16>,
 }
 
 impl Tool for GrantService {
@@ -58,12 +67,31 @@ impl Tool for GrantService {
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let (policy, now) = (gateway.policy().await?, call.standing().now);
         let (connection, service) = (policy.client(&self.connection)?, policy.service(&self.service)?);
+        let allowed_hosts: Vec<_> =
+            self.allowed_hosts.iter().map(|it| crate::web::host_and_port(it)).collect::<Result<_>>()?;
+        if !allowed_hosts.is_empty() && matches!(service, Service::Upstream(_))
+            || !self.debug_ports.is_empty() && service != Service::Browser
+        {
+            return Err(Code::InvalidArguments
+                .because("Only browser and web take --allow-host, and only browser takes --attach."));
+        }
         ready_for_a_grant(gateway, connection).await?;
         let expires_at = self.expires_in_ms.map(|lifetime| now.saturating_add_unsigned(lifetime));
-        let grant = ServiceGrant { service, ask: self.ask, expires_at, granted_at: now };
+        let grant = ServiceGrant {
+            service,
+            ask: self.ask,
+            expires_at,
+            granted_at: now,
+            allowed_hosts,
+            debug_ports: self.debug_ports,
+        };
         gateway.store.put_service_grant(&connection.id, &grant).await?;
 
-        let note = if connection.scope == Scope::Read {
+        let note = if grant.service == Service::Web {
+            None
+        } else if !grant.debug_ports.is_empty() {
+            Some("It can act as you on every site that this Chrome is signed in to.")
+        } else if connection.scope == Scope::Read {
             Some("This connection's scope is read, so it can call none of the service's dangerous tools.")
         } else if !policy.mode.allows(Effect::Dangerous) {
             Some(

@@ -51,15 +51,19 @@ impl Drop for OwnerSocket {
     }
 }
 
+/// Those of the running servers, and of any that died.
+pub(crate) fn ports(state: &StateDir) -> Result<Vec<u16>, Error> {
+    let folder = state.folder(FOLDER)?;
+    let entries = folder.read_dir().map_err(Error::at(&folder))?.flatten();
+    Ok(entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".sock")?.parse().ok()).collect())
+}
+
 /// A stream to each running server, with its port, lowest first.
 pub async fn connect_owner(state: &StateDir) -> Result<Vec<(u16, UnixStream)>, Error> {
     let folder = state.folder(FOLDER)?;
     let mut servers = Vec::new();
-    for entry in folder.read_dir().map_err(Error::at(&folder))?.flatten() {
-        let Some(port) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".sock")?.parse().ok()) else {
-            continue;
-        };
-        let address = Address::of(&entry.path()).map_err(Error::at(&folder))?;
+    for port in ports(state)? {
+        let address = Address::of(&folder.join(format!("{port}.sock"))).map_err(Error::at(&folder))?;
         if let Ok(stream) = UnixStream::connect(&address.path).await {
             servers.push((port, stream));
         }

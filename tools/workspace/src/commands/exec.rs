@@ -55,7 +55,7 @@ impl Tool for ExecCommand {
     const SPEC: Spec = Spec::new(
         Effect::Dangerous,
         "superagent_exec_command",
-        "Run a shell command in the project's sandbox, for its exit code and output.\n\
+        "Run the tests, a build or any shell command in the project's sandbox, for its exit code and output.\n\
          A long one goes on under its commandId. For servers, use superagent_process.",
     )
     .needs(Capability::Execute)

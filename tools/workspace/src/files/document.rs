@@ -11,7 +11,7 @@ use superagent_core::{Call, Capability, Code, Effect, Output, Result, Spec, Tool
 use super::format::{self, Format};
 use super::pdf::{self, Extract, Wanted};
 use super::read::ReadFiles;
-use crate::Workspaces;
+use crate::{Workspaces, parsing};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -59,8 +59,8 @@ impl Tool for ReadDocument {
         let name = text::quote(&opened.path.to_string_lossy());
         let wanted = Wanted { first, last, skip_bytes: self.offset_bytes, budget: limits::CONTENT_BYTES };
         let Extract { text: pages, total_pages, next } = {
-            let _turn = pdf::turn(call).await?;
-            let bytes = format::whole(opened, pdf::MAX_BYTES, "Split it with a command.").await?;
+            let _turn = parsing::turn(call).await?;
+            let bytes = format::whole(opened, parsing::MAX_BYTES, "Split it with a command.").await?;
             pdf::extract(&bytes, &wanted, &name, call).await?
         };
         if first > total_pages {
