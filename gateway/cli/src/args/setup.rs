@@ -12,4 +12,9 @@ pub enum Setup {
         #[arg(long, value_name = "FOLDER")]
         from: Option<PathBuf>,
     },
+    /// Install a detector that finds controls in screenshots, and ONNX Runtime if there is none
+    Vision {
+        /// An ONNX model in RF-DETR's or DETR's format
+        file: PathBuf,
+    },
 }
