@@ -67,7 +67,7 @@ impl Tool for ProcessTool {
     const SPEC: Spec = Spec::new(
         Effect::Dangerous,
         "superagent_process",
-        "Start, list, read, wait for, write to or stop background processes, such as a dev server, or expose its port to the owner.",
+        "Start, list, read, wait for, write to or stop background processes, such as a dev server, or expose its port to the owner and your browser.",
     )
     .needs(Capability::Execute)
     .listed()
