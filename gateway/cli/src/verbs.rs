@@ -52,6 +52,7 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         Command::Status => as_owner(system::status).await,
         Command::Stop { port } => system::stop(port).await,
         Command::Setup(Setup::Search { from }) => setup::search(from.as_deref(), format).await,
+        Command::Setup(Setup::Vision { file }) => setup::vision(&file, format).await,
         Command::Doctor => as_owner(system::doctor).await,
         Command::Capabilities => as_owner(system::capabilities).await,
         Command::Completions { shell } => Ok(system::completions(shell)),
