@@ -1,0 +1,189 @@
+//! What a page can and can't reach. Every address here is a server that the test started.
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::Rig;
+use super::lifecycle::launched;
+use crate::assert_contains;
+use crate::support::{Client, Site, eventually};
+
+/// A script that asks `site` for something in each way that a page can, and ends when all have failed or not.
+fn reaching(site: &Site) -> String {
+    let host = site.host();
+    format!(
+        "(() => {{
+          const ended = (thing) => new Promise(done => thing.onload = thing.onerror = thing.onclose = thing.onmessage = done);
+          const worker = (code) => ended(new Worker(URL.createObjectURL(new Blob([code]))));
+          return Promise.allSettled([
+            () => ended(Object.assign(new Image(), {{ src: 'http://{host}/image' }})),
+            () => fetch('http://{host}/fetch', {{ mode: 'no-cors' }}),
+            () => fetch('/away', {{ mode: 'no-cors' }}),
+            () => ended(new WebSocket('ws://{host}/socket')),
+            () => worker(`fetch('http://{host}/worker', {{ mode: 'no-cors' }}).finally(() => postMessage(1))`),
+            () => worker(`new WebSocket('ws://{host}/worker-socket').onclose = () => postMessage(1)`),
+          ].map(async attempt => attempt())).then(all => all.length);
+        }})()"
+    )
+}
+
+fn redirect_away(rig: &Rig, to: &Site) {
+    let response = format!("HTTP/1.1 302 Found\r\nLocation: {}\r\nContent-Length: 0\r\n\r\n", to.url("/redirected"));
+    rig.site.route("/away", move |_: &str| response.clone());
+}
+
+#[test]
+fn only_web_pages_are_shown() {
+    let rig = Rig::new();
+    rig.home.write("decoy.txt", "decoy words");
+    let file = format!("file://{}", rig.home.demo.join("decoy.txt").display());
+    rig.open(&format!("<title>Start</title><a href='{file}'>File</a>"));
+    let source = format!("view-source:{}", rig.site.url("/"));
+    for url in [&file, "chrome://version", &source, "devtools://devtools/bundled/inspector.html", "data:text/html,a"] {
+        assert_contains!(rig.cdp("navigate", json!({ "url": url })).expect("capability_denied"), "only http");
+        rig.cdp("evaluate", json!({ "expression": format!("try {{ location = '{url}' }} catch {{}}") }));
+    }
+    rig.cdp("click", json!({ "selector": "a" })).text();
+    assert!(!rig.cdp("read_page", json!({})).any_text().contains("decoy words"));
+
+    let response = format!("HTTP/1.1 302 Found\r\nLocation: {file}\r\nContent-Length: 0\r\n\r\n");
+    rig.site.route("/to-file", move |_: &str| response.clone());
+    assert_ne!(rig.cdp("navigate", json!({ "url": rig.site.url("/to-file") })).code(), "ok");
+
+    // Chrome itself lets a page go to a blob.
+    rig.open(
+        "<button onclick=\"location = window.URL.createObjectURL(new Blob(['a'], { type: 'text/html' }))\">Go</button>",
+    );
+    assert_contains!(rig.cdp("click", json!({ "selector": "button" })).text(), "only http");
+    assert_contains!(rig.cdp("evaluate", json!({ "expression": "location.href" })).text(), "about:blank");
+}
+
+#[test]
+fn a_site_that_is_not_allowed_gets_no_request() {
+    let (rig, closed) = (Rig::new(), Site::new());
+    redirect_away(&rig, &closed);
+    for url in [closed.url("/direct"), rig.site.url("/away")] {
+        let refusal = rig.cdp("navigate", json!({ "url": url })).expect("capability_denied");
+        assert_contains!(refusal, format!("--allow-host {}", closed.host()));
+    }
+    let url = closed.url("/linked");
+    rig.open(&format!(
+        "<iframe src={url}></iframe><a id=new href={url} target=_blank>New</a><a id=same href={url}>Same</a>"
+    ));
+    let reach = json!({ "expression": reaching(&closed) });
+    assert_contains!(rig.cdp("evaluate", reach.clone()).text(), "6");
+    rig.cdp("click", json!({ "selector": "#new" })).text();
+    assert_contains!(rig.cdp("click", json!({ "selector": "#same" })).text(), "--allow-host");
+    assert_eq!(closed.hits(), [""; 0]);
+
+    // The same script gets through once the owner allows it, but our own ports never open.
+    let own = [format!("127.0.0.1:{}", rig.server.port()), format!("127.0.0.1:{}", launched(&rig.home)["port"])];
+    let hosts = [&rig.site.host(), &closed.host(), &own[0], &own[1]].map(|host| format!("--allow-host {host}"));
+    let client = rig.server.client(&rig.home.token("wide", "write", &format!("browser {}", hosts.join(" "))));
+    let cdp =
+        |command: &str, payload: Value| client.call("chrome_cdp", json!({ "command": command, "payload": payload }));
+    rig.site.page("/plain", "<title>Plain</title>");
+    cdp("navigate", json!({ "url": rig.site.url("/plain") })).text();
+    cdp("evaluate", reach).text();
+    for path in ["/image", "/fetch", "/redirected", "/socket", "/worker", "/worker-socket"] {
+        assert_contains!(closed.hits().join("\n"), path);
+    }
+    for host in own {
+        cdp("navigate", json!({ "url": format!("http://{host}/json/version") })).expect("capability_denied");
+        cdp(
+            "evaluate",
+            json!({ "expression": format!("fetch('http://{host}/own', {{ mode: 'no-cors' }}).catch(() => {{}})") }),
+        );
+        assert_contains!(cdp("network", json!({})).text(), format!("403 GET http://{host}/own"));
+    }
+}
+
+#[test]
+fn a_download_stays_in_scratch_until_it_is_saved() {
+    let rig = Rig::new();
+    let head = "HTTP/1.1 200 OK\r\nContent-Disposition: attachment; filename=report.csv\r\nContent-Length:";
+    rig.site.route("/report", move |_: &str| format!("{head} 4\r\n\r\na,b\n"));
+    rig.open("<a href=/report>Report</a>");
+    rig.cdp("click", json!({ "selector": "a" })).text();
+    assert_contains!(rig.cdp("save_download", json!({ "outputPath": "saved.csv" })).text(), "report.csv");
+    assert_eq!(rig.home.read("saved.csv"), "a,b\n");
+    assert!(!rig.home.path.join("Downloads").exists());
+    rig.cdp("save_download", json!({ "outputPath": "again.csv" })).expect("not_found");
+}
+
+/// A Chrome as its owner would start it, but that resolves no name.
+struct OwnersChrome {
+    process: Child,
+    port: u16,
+}
+
+impl OwnersChrome {
+    fn start(rig: &Rig, url: &str) -> Self {
+        let profile = rig.home.path.join("owners-chrome");
+        let start = |name| {
+            let mut command = rig.home.program(name);
+            command.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
+            command.args(["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
+            command.args((rig.home.path.metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
+            command.args(["--remote-debugging-port=0", &format!("--user-data-dir={}", profile.display()), url]);
+            command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().ok()
+        };
+        let process = ["chromium", "google-chrome", "chromium-browser"].into_iter().find_map(start).unwrap();
+        let announced = || std::fs::read_to_string(profile.join("DevToolsActivePort")).ok();
+        Self { process, port: eventually(|| announced()?.split_once('\n')?.0.parse().ok()) }
+    }
+
+    fn pages(&self) -> Vec<Value> {
+        let listed = crate::support::http().get(format!("http://127.0.0.1:{}/json/list", self.port)).send().unwrap();
+        listed.json::<Vec<Value>>().unwrap().into_iter().filter(|target| target["type"] == "page").collect()
+    }
+}
+
+impl Drop for OwnersChrome {
+    fn drop(&mut self) {
+        let _ = Command::new("kill").args(["-s", "TERM", "--", &format!("-{}", self.process.id())]).status();
+        let _ = self.process.wait();
+    }
+}
+
+#[test]
+fn attaching_needs_a_grant_and_keeps_to_the_rule() {
+    let (rig, private, closed) = (Rig::new(), Site::new(), Site::new());
+    private.page("/", "<title>Private</title>");
+    let chrome = OwnersChrome::start(&rig, &private.url("/"));
+    let hidden = eventually(|| chrome.pages().into_iter().find(|page| page["title"] == "Private"));
+    let refusal = rig.cdp("list_targets", json!({ "debug_port": chrome.port })).expect("capability_denied");
+    assert_contains!(refusal, format!("browser --attach {}", chrome.port));
+
+    let grant = format!("browser --attach {} --allow-host {}", chrome.port, rig.site.host());
+    let client = rig.server.client(&rig.home.token("attacher", "write", &grant));
+    let cdp = |command: &str, payload: Value| {
+        client.call("chrome_cdp", json!({ "command": command, "debug_port": chrome.port, "payload": payload }))
+    };
+    assert!(!cdp("list_targets", json!({})).text().contains("Private"));
+    cdp("snapshot", json!({ "targetId": hidden["id"] })).expect("not_found");
+
+    redirect_away(&rig, &closed);
+    rig.site.page("/open", &format!("<title>Open</title><a href={} target=_blank>New</a>", closed.url("/popup")));
+    assert_contains!(cdp("navigate", json!({ "url": rig.site.url("/open") })).text(), "Open");
+    assert_contains!(cdp("evaluate", json!({ "expression": reaching(&closed) })).text(), "6");
+    assert_contains!(
+        cdp("navigate", json!({ "url": rig.site.url("/away") })).expect("capability_denied"),
+        "--allow-host"
+    );
+    cdp("click", json!({ "selector": "a" })).text();
+    assert_eq!(closed.hits(), [""; 0]);
+
+    // The owner's own new tabs are not held up, or held to the rule.
+    private.page("/later", "<title>Later</title>");
+    let opening = format!("http://127.0.0.1:{}/json/new?{}", chrome.port, private.url("/later"));
+    crate::support::http().put(opening).send().unwrap();
+    eventually(|| chrome.pages().into_iter().find(|page| page["title"] == "Later"));
+
+    drop(rig.server);
+    let titles: Vec<_> = chrome.pages().iter().map(|page| page["title"].clone()).collect();
+    assert!(titles.contains(&json!("Private")) && titles.contains(&json!("Open")), "{titles:?}");
+}
