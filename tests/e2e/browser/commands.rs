@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Rig;
-use crate::support::{Client, Reply, eventually};
+use crate::support::{Client, Reply, column, eventually};
 
 #[track_caller]
 fn has(text: impl AsRef<str>, part: &str) {
@@ -49,6 +49,7 @@ fn slips_are_named_and_a_reader_only_observes() {
     has(refusal(json!({ "command": "click", "payload": "{index" })), "not JSON");
     has(refusal(json!({ "command": "set_viewport", "width": 0, "height": 9 })), "out of range");
     has(refusal(json!({ "command": "pdf" })), "`outputPath`");
+    has(refusal(json!({ "command": "claim_target", "agent_id": "a" })), "Did you mean `agentId`?");
     has(refusal(json!({})), "`command`");
 
     let reader = rig.server.client(&rig.home.token("reader", "read", "browser"));
@@ -67,6 +68,12 @@ fn slips_are_named_and_a_reader_only_observes() {
     }
     let call = json!({ "name": "superagent_chrome_cdp", "arguments": { "command": "list_targets" } });
     assert_eq!(reader.call("tool_preflight", call).record()["code"], "insufficient_oauth_scope");
+
+    let asker = rig.server.client(&rig.home.token("asker", "write", "browser --ask"));
+    let typing = json!({ "command": "type", "payload": "{\"index\":2,\"text\":\"a\\nb\"}" });
+    asker.call("chrome_cdp", typing).expect("approval_required");
+    let preview = column(&rig.home.ok("mcp approvals list")["approvals"], "preview").concat();
+    has(preview, "type in the gateway's own Chrome\n  index: 2\n  text: a\\nb");
     assert_eq!(rig.site.hits(), Vec::<String>::new());
 }
 
