@@ -229,7 +229,7 @@ fn agents_of_one_connection_lease_its_own_tabs_unseen_by_others() {
     assert_contains!(rig.cdp("snapshot", writer.clone()).text(), "Press");
     let by_title = json!({ "titleSubstring": "COUNT" });
     rig.client.call("close_chrome_window", by_title.clone()).expect("capability_denied");
-    rig.client.call("close_chromeprofile", json!({})).expect("capability_denied");
+    rig.client.call("close_chrome_profile", json!({})).expect("capability_denied");
 
     let other = rig.another_client("other");
     let found = other.call("browser_gateway", json!({ "action": "discover" })).record();
@@ -238,7 +238,7 @@ fn agents_of_one_connection_lease_its_own_tabs_unseen_by_others() {
     for action in ["claim", "request_attach"] {
         other.call("browser_gateway", merged(tab.clone(), json!({ "action": action }))).expect("not_found");
     }
-    other.call("close_chromeprofile", json!({ "profileName": "Default" })).text();
+    other.call("close_chrome_profile", json!({ "profileName": "Default" })).text();
 
     rig.cdp("release_target", writer.clone()).text();
     rig.cdp("snapshot", writer).expect("not_found");
@@ -257,11 +257,11 @@ fn profiles_are_listed_without_accounts_and_never_opened() {
     let account = json!({ "name": "Ada", "user_name": "ada@example.com" });
     let state = json!({ "profile": { "last_used": "Profile 1", "info_cache": { "Profile 1": account } } });
     rig.home.write(rig.home.path.join(".config/chromium/Local State"), format!("\u{feff}{state}\r\n"));
-    let listed = rig.client.call("list_chromeprofiles", json!({})).record();
+    let listed = rig.client.call("list_chrome_profiles", json!({})).record();
     assert_eq!(listed["profiles"], json!([{ "browser": "Chromium", "profileName": "Profile 1", "lastUsed": true }]));
-    rig.client.call("list_chromeprofiles", json!({ "customUserDataPath": "." })).expect("invalid_arguments");
+    rig.client.call("list_chrome_profiles", json!({ "customUserDataPath": "." })).expect("invalid_arguments");
     rig.client.call("launch_chrome", json!({ "userDataDir": "." })).expect("invalid_arguments");
-    for tool in ["launch_chrome", "close_chromeprofile"] {
+    for tool in ["launch_chrome", "close_chrome_profile"] {
         rig.client.call(tool, json!({ "profileName": "Profile 1" })).expect("unsupported_operation");
     }
 }

@@ -24,7 +24,7 @@ impl OwnersChrome {
             .arg(format!("--remote-debugging-port={port}"))
             .arg(format!("--user-data-dir={}", profile.path().display()));
         let process = command.arg(url).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
-        let mut chrome = Self { process, port, profile: profile };
+        let mut chrome = Self { process, port, profile };
         // Chrome writes the file only for a port that it chose.
         if port == 0 {
             let announced = chrome.profile.path().join("DevToolsActivePort");
