@@ -40,7 +40,7 @@ fn only_web_pages_are_shown() {
     let rig = Rig::new();
     rig.home.write("decoy.txt", "decoy words");
     let file = format!("file://{}", rig.home.demo.join("decoy.txt").display());
-    rig.open(&format!("<title>Start</title><a href='{file}'>File</a>"));
+    rig.open(format!("<title>Start</title><a href='{file}'>File</a>"));
     let source = format!("view-source:{}", rig.site.url("/"));
     for url in [&file, "chrome://version", &source, "devtools://devtools/bundled/inspector.html", "data:text/html,a"] {
         assert_contains!(rig.cdp("navigate", json!({ "url": url })).expect("capability_denied"), "only http");
@@ -70,7 +70,7 @@ fn a_site_that_is_not_allowed_gets_no_request() {
         assert_contains!(refusal, format!("--allow-host {}", closed.host()));
     }
     let url = closed.url("/linked");
-    rig.open(&format!(
+    rig.open(format!(
         "<iframe src={url}></iframe><a id=new href={url} target=_blank>New</a><a id=same href={url}>Same</a>"
     ));
     let reach = json!({ "expression": reaching(&closed) });
@@ -167,7 +167,7 @@ fn attaching_needs_a_grant_and_keeps_to_the_rule() {
     cdp("snapshot", json!({ "targetId": hidden["id"] })).expect("not_found");
 
     redirect_away(&rig, &closed);
-    rig.site.page("/open", &format!("<title>Open</title><a href={} target=_blank>New</a>", closed.url("/popup")));
+    rig.site.page("/open", format!("<title>Open</title><a href={} target=_blank>New</a>", closed.url("/popup")));
     assert_contains!(cdp("navigate", json!({ "url": rig.site.url("/open") })).text(), "Open");
     assert_contains!(cdp("evaluate", json!({ "expression": reaching(&closed) })).text(), "6");
     assert_contains!(
