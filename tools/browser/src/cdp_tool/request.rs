@@ -122,16 +122,20 @@ impl Request {
             _ => {}
         }
         let purpose = if command.is_observation() { Use::Observe } else { Use::Act };
-        if target_id.is_none() {
-            // Refused while there are claims.
-            drop(browsers.leases.admit(call, &window, None, bearer.clone(), purpose).await?);
-            if !may_open && window.targets().await?.is_empty() {
-                return Err(no_tab());
+        let target_id = match target_id {
+            Some(id) => id,
+            None => {
+                // Refused while there are claims.
+                drop(browsers.leases.admit(call, &window, None, bearer.clone(), purpose).await?);
+                if !may_open && window.targets().await?.is_empty() {
+                    return Err(no_tab());
+                }
+                window.tab(None).await?.id().to_owned()
             }
-        }
-        let tab = window.tab(target_id.as_deref()).await?;
-        let _turn = browsers.leases.admit(call, &window, Some(tab.id()), bearer, purpose).await?;
-        run_on(browsers, call, &window, &tab, command).await
+        };
+        // Before attaching, which puts the caller's address rule on the tab.
+        let _turn = browsers.leases.admit(call, &window, Some(&target_id), bearer, purpose).await?;
+        run_on(browsers, call, &window, &window.tab(Some(&target_id)).await?, command).await
     }
 }
 

@@ -19,6 +19,7 @@ use crate::{Browsers, page};
 pub struct ChromeVision {
     command: Command,
     /// id, label, text and verify, as an object or as JSON text. They may also stand beside `command`.
+    #[schemars(with = "Option<Object>")]
     payload: Option<Payload>,
     #[serde(flatten)]
     details: Details,
@@ -46,7 +47,7 @@ enum Command {
     Status,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Deserialize)]
 #[serde(untagged, expecting = "expected an object, or one as JSON text")]
 enum Payload {
     Object(Object),
