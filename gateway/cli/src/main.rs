@@ -43,7 +43,9 @@ fn main() -> ExitCode {
     }
 
     let format = if cli.json { Format::Json } else { Format::Text };
-    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+    // As much as the main thread has. Only the pages in use cost memory.
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(8 << 20).build();
+    let outcome = runtime.map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(verbs::run(cli, format));
         // A read of standard input can't be interrupted, so don't wait for one.
         runtime.shutdown_background();

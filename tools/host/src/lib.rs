@@ -4,6 +4,9 @@
 //! that permit's boundary. Paths that go in are absolute or start from the permit's folder. Paths
 //! that come out are resolved, and relative to the root unless they are in an SSH project's allowed folders.
 
+// Calls over SSH nest deeply, and each level holds a copy of the future below it.
+#![warn(clippy::large_futures)]
+
 pub mod bulk;
 mod confined;
 mod local;

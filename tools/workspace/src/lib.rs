@@ -1,6 +1,9 @@
 //! File, search, edit, undo, shell, Git and planning tools, written once against [`superagent_host::Host`].
 //! Internal to Superagent: no stable API.
 
+// Calls over SSH nest deeply, and each level holds a copy of the future below it.
+#![warn(clippy::large_futures)]
+
 mod commands;
 mod edit;
 mod files;

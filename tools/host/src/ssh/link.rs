@@ -54,11 +54,15 @@ pub struct Facts {
 }
 
 /// Runs `work` until the call is cancelled or out of time.
-pub async fn within<T>(patience: &Patience, work: impl Future<Output = Result<T>>) -> Result<T> {
-    match patience.cancelled.run_until_cancelled(tokio::time::timeout_at(patience.deadline.into(), work)).await {
-        Some(Ok(done)) => done,
-        Some(Err(_)) => Err(Code::Timeout.because("The host took longer than a call may. Ask for less at once.")),
-        None => Err(Code::Cancelled.because("The call was cancelled.")),
+pub fn within<T>(patience: &Patience, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    // Unboxed, it would be copied into the future of each caller above, until the stack overflows.
+    let work = Box::pin(tokio::time::timeout_at(patience.deadline.into(), work));
+    async {
+        match patience.cancelled.run_until_cancelled(work).await {
+            Some(Ok(done)) => done,
+            Some(Err(_)) => Err(Code::Timeout.because("The host took longer than a call may. Ask for less at once.")),
+            None => Err(Code::Cancelled.because("The call was cancelled.")),
+        }
     }
 }
 

@@ -99,7 +99,7 @@ impl<'r> Mirror<'r> {
     /// Brings the remote's branches and tags here, and their objects into the project. `ours` are the project's refs.
     pub async fn fetch(&self, ours: &Refs, tracking: &str) -> Result<Refs> {
         let cancelled = &self.repository.call.patience().cancelled;
-        let downloaded = cancelled.run_until_cancelled(self.download(ours, tracking)).await;
+        let downloaded = cancelled.run_until_cancelled(Box::pin(self.download(ours, tracking))).await;
         downloaded.ok_or_else(|| Code::Cancelled.because("The call was cancelled."))??;
         let theirs = self.refs().await?;
         let common = self.run(&KNOWN, &lines("", ours.values().map(|id| &**id))).await?;
