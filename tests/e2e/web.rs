@@ -30,6 +30,9 @@ fn a_page_comes_as_markdown_once_the_owner_has_run_what_the_refusals_say() {
         format!("URL: {}\n\n# Café\n\nSee [the **rest**]({}).", site.url("/docs/a?key=k3y"), site.url("/docs/b?x=1"));
     assert_eq!(fetch(&client, &site.url("/docs/a?key=k3y")).text(), expected);
     assert!(!home.text("mcp audit").contains("k3y"));
+
+    site.page("/based", "<base href=/docs/><a href=b>On</a>");
+    assert_contains!(fetch(&client, &site.url("/based")).text(), site.url("/docs/b"));
     assert_contains!(home.text("mcp connections list"), site.host());
     fetch(&client, &site.url("/missing")).expect("not_found");
     fetch(&client, &format!("file://{}/README.md", home.demo.display())).expect("invalid_arguments");

@@ -18,13 +18,16 @@ fn reaching(site: &Site) -> String {
         "(() => {{
           const ended = (thing) => new Promise(done => thing.onload = thing.onerror = thing.onclose = thing.onmessage = done);
           const worker = (code) => ended(new Worker(URL.createObjectURL(new Blob([code]))));
+          const socket = (path) => `new WebSocket('ws://{host}/${{path}}').onclose = () => postMessage(1)`;
           return Promise.allSettled([
             () => ended(Object.assign(new Image(), {{ src: 'http://{host}/image' }})),
             () => fetch('http://{host}/fetch', {{ mode: 'no-cors' }}),
             () => fetch('/away', {{ mode: 'no-cors' }}),
             () => ended(new WebSocket('ws://{host}/socket')),
             () => worker(`fetch('http://{host}/worker', {{ mode: 'no-cors' }}).finally(() => postMessage(1))`),
-            () => worker(`new WebSocket('ws://{host}/worker-socket').onclose = () => postMessage(1)`),
+            () => worker(socket('worker-socket')),
+            () => worker(`const inner = new Worker(URL.createObjectURL(new Blob([${{JSON.stringify(socket('nested'))}}])));
+              inner.onmessage = inner.onerror = () => postMessage(1)`),
           ].map(async attempt => attempt())).then(all => all.length);
         }})()"
     )
@@ -74,7 +77,7 @@ fn a_site_that_is_not_allowed_gets_no_request() {
         "<iframe src={url}></iframe><a id=new href={url} target=_blank>New</a><a id=same href={url}>Same</a>"
     ));
     let reach = json!({ "expression": reaching(&closed) });
-    assert_contains!(rig.cdp("evaluate", reach.clone()).text(), "6");
+    assert_contains!(rig.cdp("evaluate", reach.clone()).text(), "7");
     rig.cdp("click", json!({ "selector": "#new" })).text();
     assert_contains!(rig.cdp("click", json!({ "selector": "#same" })).text(), "--allow-host");
     assert_eq!(closed.hits(), [""; 0]);
@@ -88,7 +91,7 @@ fn a_site_that_is_not_allowed_gets_no_request() {
     rig.site.page("/plain", "<title>Plain</title>");
     cdp("navigate", json!({ "url": rig.site.url("/plain") })).text();
     cdp("evaluate", reach).text();
-    for path in ["/image", "/fetch", "/redirected", "/socket", "/worker", "/worker-socket"] {
+    for path in ["/image", "/fetch", "/redirected", "/socket", "/worker", "/worker-socket", "/nested"] {
         assert_contains!(closed.hits().join("\n"), path);
     }
     for host in own {
@@ -107,11 +110,30 @@ fn a_download_stays_in_scratch_until_it_is_saved() {
     let head = "HTTP/1.1 200 OK\r\nContent-Disposition: attachment; filename=report.csv\r\nContent-Length:";
     rig.site.route("/report", move |_: &str| format!("{head} 4\r\n\r\na,b\n"));
     rig.open("<a href=/report>Report</a>");
-    rig.cdp("click", json!({ "selector": "a" })).text();
+    assert_contains!(rig.cdp("click", json!({ "selector": "a" })).text(), "A download started");
     assert_contains!(rig.cdp("save_download", json!({ "outputPath": "saved.csv" })).text(), "report.csv");
     assert_eq!(rig.home.read("saved.csv"), "a,b\n");
     assert!(!rig.home.path.join("Downloads").exists());
     rig.cdp("save_download", json!({ "outputPath": "again.csv" })).expect("not_found");
+
+    assert_contains!(rig.cdp("navigate", json!({ "url": rig.site.url("/report") })).text(), "That is a download");
+    rig.cdp("save_download", json!({ "outputPath": "again.csv" })).text();
+
+    // One from a frame that is gone is counted too.
+    let orphan = "const frame = document.body.appendChild(document.createElement('iframe'));
+        Object.assign(frame.contentDocument.createElement('a'), { href: '/report', download: '' }).click();
+        frame.remove()";
+    rig.cdp("evaluate", json!({ "expression": orphan })).text();
+    rig.cdp("save_download", json!({ "outputPath": "orphan.csv" })).text();
+}
+
+#[test]
+fn the_clipboard_is_not_pasted() {
+    let rig = Rig::new();
+    rig.open("<input>");
+    for key in ["Control+v", "ctrl+shift+V", "Meta+v", "Shift+Insert"] {
+        assert_contains!(rig.cdp("press_key", json!({ "key": key })).expect("unsupported_operation"), "clipboard");
+    }
 }
 
 /// A Chrome as its owner would start it, but that resolves no name.
@@ -169,11 +191,15 @@ fn attaching_needs_a_grant_and_keeps_to_the_rule() {
     redirect_away(&rig, &closed);
     rig.site.page("/open", format!("<title>Open</title><a href={} target=_blank>New</a>", closed.url("/popup")));
     assert_contains!(cdp("navigate", json!({ "url": rig.site.url("/open") })).text(), "Open");
-    assert_contains!(cdp("evaluate", json!({ "expression": reaching(&closed) })).text(), "6");
+    assert_contains!(cdp("evaluate", json!({ "expression": reaching(&closed) })).text(), "7");
     assert_contains!(
         cdp("navigate", json!({ "url": rig.site.url("/away") })).expect("capability_denied"),
         "--allow-host"
     );
+    let register = json!({ "expression": "navigator.serviceWorker.register('/worker.js')" });
+    assert_contains!(cdp("evaluate", register).any_text(), "Service workers are blocked");
+    // Such a tab has no opener.
+    assert_contains!(cdp("press_key", json!({ "selector": "a", "key": "Control+Enter" })).text(), "A new tab opened");
     cdp("click", json!({ "selector": "a" })).text();
     assert_eq!(closed.hits(), [""; 0]);
 
@@ -182,6 +208,17 @@ fn attaching_needs_a_grant_and_keeps_to_the_rule() {
     let opening = format!("http://127.0.0.1:{}/json/new?{}", chrome.port, private.url("/later"));
     crate::support::http().put(opening).send().unwrap();
     eventually(|| chrome.pages().into_iter().find(|page| page["title"] == "Later"));
+
+    // One who only looks puts no rule on the tab.
+    let grant = format!("browser --attach {} --allow-host {}", chrome.port, private.host());
+    let onlooker = rig.server.client(&rig.home.token("onlooker", "read", &grant));
+    let wide = rig.server.client(&rig.home.token("wide", "write", &format!("{grant} --allow-host {}", closed.host())));
+    let on_hidden = |command: &str| json!({ "command": command, "debug_port": chrome.port, "targetId": hidden["id"] });
+    assert_contains!(onlooker.call("chrome_cdp_observe", on_hidden("snapshot")).text(), "Private");
+    let mut fetching = on_hidden("evaluate");
+    fetching["expression"] = format!("fetch('{}', {{ mode: 'no-cors' }})", closed.url("/wide")).into();
+    wide.call("chrome_cdp", fetching).text();
+    assert_contains!(closed.hits().join("\n"), "/wide");
 
     drop(rig.server);
     let titles: Vec<_> = chrome.pages().iter().map(|page| page["title"].clone()).collect();

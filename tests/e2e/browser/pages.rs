@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::Rig;
+use crate::assert_contains;
+use crate::support::Client;
 
 fn snapshot(rig: &Rig) -> String {
     rig.cdp("snapshot", json!({})).text()
@@ -214,4 +216,27 @@ fn a_long_page_comes_in_parts_and_a_huge_one_is_bounded() {
     has(&huge, "too large to list whole");
     act(&rig, "click", json!({ "index": index(&huge, "End") }));
     shows(&rig, "Done");
+}
+
+#[test]
+fn a_tab_behind_another_is_still_drawn() {
+    let rig = Rig::new();
+    let look = rig.client.call("chrome_vision", json!({ "command": "perceive_page" }));
+    assert_contains!(look.expect("not_found"), "No tab is open");
+    rig.open("<a href=about:blank target=_blank>New</a>");
+    for _ in 0..3 {
+        assert_contains!(rig.cdp("click", json!({ "selector": "a" })).text(), "A new tab opened");
+        for _ in 0..3 {
+            assert_contains!(rig.cdp("screenshot", json!({})).any_text(), "A screenshot of");
+        }
+    }
+}
+
+#[test]
+fn a_refused_text_and_a_hidden_file_input_are_told_of() {
+    let rig = Rig::new();
+    let listed = rig.open("<input type=number><label for=f>Attach</label><input id=f type=file hidden>");
+    assert_contains!(listed, "clickable \"Attach\"");
+    assert_contains!(rig.cdp("type", json!({ "selector": "input", "text": "abc" })).text(), "empty now");
+    assert!(!rig.cdp("type", json!({ "selector": "input", "text": "12" })).text().contains("empty"));
 }

@@ -1,8 +1,10 @@
 //! What a window's pages download, kept in a scratch folder until it is taken.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use superagent_core::{Code, Result, ToolError, text};
 use tempfile::TempDir;
@@ -12,6 +14,7 @@ use tokio::time::timeout;
 use crate::cdp::{Link, lost, string};
 
 const MAX_FILES: usize = 8;
+const MAX_SUSPECTS: usize = 64;
 const MAX_BYTES: u64 = 64 << 20;
 const START_TIME: Duration = Duration::from_secs(2);
 const FINISH_TIME: Duration = Duration::from_secs(30);
@@ -22,12 +25,21 @@ struct Download {
     is_complete: bool,
 }
 
+impl Download {
+    fn begun(event: &Value) -> Self {
+        let name = text::abridge(&text::one_line(string(&event["suggestedFilename"])), 255);
+        Self { guid: string(&event["guid"]).into(), name, is_complete: false }
+    }
+}
+
 pub struct Downloads {
     link: Link,
     context: String,
     folder: TempDir,
     /// Oldest first.
     kept: watch::Sender<Vec<Download>>,
+    /// Those of a frame that we don't know: another window's, or one of ours that is already gone.
+    suspects: Mutex<VecDeque<Download>>,
 }
 
 impl Downloads {
@@ -41,18 +53,46 @@ impl Downloads {
             "eventsEnabled": true,
         });
         link.send(None, "Browser.setDownloadBehavior", behavior).await?;
-        Ok(Self { link: link.clone(), context: context.into(), folder, kept: watch::Sender::default() })
+        Ok(Self {
+            link: link.clone(),
+            context: context.into(),
+            folder,
+            kept: watch::Sender::default(),
+            suspects: Mutex::default(),
+        })
     }
 
     /// Returns what to tell the caller.
     pub fn begin(&self, event: &Value) -> String {
-        let name = text::abridge(&text::one_line(string(&event["suggestedFilename"])), 255);
-        let notice = format!("A download started: {}.", text::quote(&name));
+        self.keep(Download::begun(event))
+    }
+
+    pub fn suspect(&self, event: &Value) {
+        let mut suspects = self.suspects.lock();
+        suspects.push_front(Download::begun(event));
+        // Discarding one of another context's does nothing.
+        if suspects.len() > MAX_SUSPECTS {
+            suspects.pop_back().inspect(|oldest| self.discard(oldest));
+        }
+    }
+
+    /// A suspect is ours if its file is in our folder. Returns what to tell the caller then.
+    pub fn recognise(&self, progress: &Value) -> Option<String> {
+        let mut suspects = self.suspects.lock();
+        let at = suspects.iter().position(|suspect| progress["guid"] == suspect.guid)?;
+        let file = self.folder.path().join(&suspects[at].guid);
+        let is_ours = file.with_extension("crdownload").exists() || file.exists();
+        is_ours.then(|| suspects.remove(at)).flatten().map(|download| self.keep(download))
+    }
+
+    fn keep(&self, download: Download) -> String {
+        let notice =
+            format!("A download started: {}. save_download puts it in a project.", text::quote(&download.name));
         self.kept.send_modify(|kept| {
             if kept.len() >= MAX_FILES {
                 self.discard(&kept.remove(0));
             }
-            kept.push(Download { guid: string(&event["guid"]).into(), name, is_complete: false });
+            kept.push(download);
         });
         notice
     }

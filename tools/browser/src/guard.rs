@@ -16,6 +16,10 @@ pub fn page_url(address: &str) -> Result<Url> {
     })?;
     match (url.scheme(), url.path()) {
         ("http" | "https", _) | ("about", "blank") => Ok(url),
+        (_, rest) if rest.split('/').next().is_some_and(|port| port.parse::<u16>().is_ok()) => {
+            Err(Code::InvalidArguments
+                .because(format!("{} has no scheme. Put http:// before it.", text::quote(address))))
+        }
         (scheme, _) => Err(Code::CapabilityDenied.because(format!(
             "The browser shows only http, https and about:blank pages, not {}. Serve the page over HTTP.",
             text::quote(&format!("{scheme}:"))
@@ -61,11 +65,12 @@ mod tests {
             "about:version",
             "view-source:http://a.test/",
             "devtools://devtools/",
-            "javascript:1",
+            "javascript:go()",
             "data:text/html,a",
             "blob:http://a.test/1",
             "filesystem:http://a.test/temporary/a",
         ];
+        assert_eq!(page_url("localhost:3000/a").err().map(|error| error.code), Some(Code::InvalidArguments));
         for other in others {
             assert_eq!(page_url(other).err().map(|error| error.code), Some(Code::CapabilityDenied), "{other}");
         }

@@ -3,6 +3,7 @@
 //! A connection gets a [`Window`]: its own context in a Chrome that we launch, or its view of one
 //! that the owner runs. Every request of a window's tabs is judged by that connection's rule.
 
+mod approach;
 mod cdp;
 mod cdp_tool;
 mod chrome;
@@ -35,7 +36,7 @@ pub use window::{TargetInfo, Window};
 pub trait Surroundings: Send + Sync {
     fn rule(&self, connection: &str) -> Rule;
 
-    /// `None` once it is revoked or the mode is off.
+    /// `None` once it has ended.
     async fn grant(&self, connection: &str) -> Option<ServiceGrant>;
 
     fn models(&self) -> PathBuf;

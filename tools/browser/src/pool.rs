@@ -56,9 +56,18 @@ impl Pool {
     }
 
     pub async fn window(self: &Arc<Self>, connection: &str, attached: Option<u16>) -> Result<Arc<Window>> {
+        if let Some(window) = self.open.lock().await.find(connection, attached) {
+            window.touch();
+            return Ok(window);
+        }
+        let rule = self.surroundings.rule(connection);
+        // Outside the lock, so that a port that doesn't answer holds up nobody else.
+        let view = match attached {
+            Some(port) => Some(Window::attach(connection, Endpoint::discover(port).await?, rule.clone()).await?),
+            None => None,
+        };
         let mut open = self.open.lock().await;
         if let Some(window) = open.find(connection, attached) {
-            window.touch();
             return Ok(window);
         }
         open.tidy().await;
@@ -68,9 +77,8 @@ impl Pool {
             )));
         }
         open.reviewer.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(review(Arc::downgrade(self)))));
-        let rule = self.surroundings.rule(connection);
-        let window = match attached {
-            Some(port) => Window::attach(connection, Endpoint::discover(port).await?, rule).await?,
+        let window = match view {
+            Some(view) => view,
             None => {
                 let chrome = match &mut open.chrome {
                     Some(chrome) => chrome,
@@ -113,6 +121,8 @@ async fn review(pool: Weak<Pool>) {
         for window in windows {
             if pool.is_over(&window).await {
                 window.close();
+            } else {
+                window.renew_bans();
             }
         }
         let mut open = pool.open.lock().await;

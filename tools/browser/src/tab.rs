@@ -1,5 +1,6 @@
 //! One page, with its frames, dialog and logs.
 
+mod confining;
 mod hearing;
 mod loading;
 mod log;
@@ -8,7 +9,7 @@ mod traffic;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -68,7 +69,13 @@ struct State {
     request: String,
     requested_url: String,
     status: Option<u16>,
-    popups: u64,
+    /// How many times it has set off a new tab or a download, of which the browser tells a little later.
+    spin_offs: u64,
+    /// When a link was to open in a new tab, which then has no opener.
+    tabs_asked_for: Vec<Instant>,
+    /// In the owner's Chrome, whether the tab's requests are judged.
+    is_confined: bool,
+    workers: Vec<FrameSession>,
     /// Out-of-process frames, each after its parent.
     children: Vec<FrameSession>,
     frames: HashSet<String>,
@@ -88,19 +95,19 @@ pub struct Tab {
 }
 
 impl Tab {
-    pub(crate) fn adopt(common: Arc<Common>, id: &str, session: &str, url: &str) -> Self {
+    pub(crate) fn adopt(common: Arc<Common>, id: &str, session: &str, url: &str, is_confined: bool) -> Self {
         let dialog = watch::Sender::new(None);
         let tab = Self {
             id: id.into(),
             session: Session::new(common.link.clone(), session, dialog.subscribe()),
             common,
-            state: Mutex::new(State { url: url.into(), ..State::default() }),
+            state: Mutex::new(State { url: url.into(), is_confined, ..State::default() }),
             dialog,
             page: Mutex::default(),
             marks: Mutex::default(),
         };
         tab.session.post("Emulation.setFocusEmulationEnabled", json!({ "enabled": true }));
-        tab.set_up(&tab.session);
+        tab.set_up(&tab.session, is_confined);
         tab
     }
 
@@ -122,6 +129,22 @@ impl Tab {
         self.session.send(method, params).await
     }
 
+    /// Comes before every act. Commands are run in order, so nothing needs to be waited for.
+    pub(crate) fn prepare_to_act(&self) {
+        if self.common.is_shared() {
+            self.confine();
+        } else if self.common.front.try_lock().is_ok() {
+            self.session.post("Page.bringToFront", json!({}));
+        }
+    }
+
+    /// Chrome stops drawing a tab that is behind another, and would never answer.
+    pub async fn capture(&self, params: Value) -> Result<Value> {
+        let _front = self.common.front.lock().await;
+        self.send("Page.bringToFront", json!({})).await?;
+        self.send("Page.captureScreenshot", params).await
+    }
+
     fn check_open(&self) -> Result<()> {
         if !self.common.link.is_open() {
             return Err(cdp::lost());
@@ -140,7 +163,8 @@ impl Tab {
     }
 
     pub(crate) fn has_session(&self, id: &str) -> bool {
-        self.session.id() == id || self.state.lock().children.iter().any(|child| child.session.id() == id)
+        let state = self.state.lock();
+        self.session.id() == id || state.children.iter().chain(&state.workers).any(|child| child.session.id() == id)
     }
 
     pub(crate) fn has_frame(&self, id: &str) -> bool {

@@ -3,7 +3,9 @@
 mod opening;
 mod routing;
 
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
@@ -43,11 +45,28 @@ pub struct Common {
     pub events: Arc<Mutex<Log>>,
     /// Ticks after each event from Chrome.
     pub changes: watch::Sender<()>,
+    /// In the owner's Chrome. Only looking at it restricts nothing.
+    pub has_acted: AtomicBool,
+    /// Held by the tab that has been brought to the front for a picture.
+    pub front: tokio::sync::Mutex<()>,
 }
 
 impl Common {
+    fn new(link: Link, rule: Rule, events: Arc<Mutex<Log>>) -> Self {
+        let (changes, has_acted, front) = Default::default();
+        Self { link, rule, context: None, downloads: None, events, changes, has_acted, front }
+    }
+
     pub fn is_shared(&self) -> bool {
         self.context.is_none()
+    }
+
+    /// In the owner's Chrome the setting covers the whole profile, so a scratch folder would swallow
+    /// the owner's downloads too. Chrome forgets it when any link that set it closes.
+    pub fn ban_downloads(&self) {
+        if self.has_acted.load(Ordering::Relaxed) {
+            self.link.post(None, "Browser.setDownloadBehavior", json!({ "behavior": "deny", "eventsEnabled": true }));
+        }
     }
 
     /// Without a tab, it concerns them all.
@@ -92,6 +111,8 @@ struct Tabs {
     current: Option<String>,
     /// The tab of the owner's that is being attached to.
     wanted: Option<String>,
+    /// New tabs in the owner's Chrome that may or may not be our doing.
+    untraced: HashSet<String>,
 }
 
 impl Window {
@@ -119,6 +140,10 @@ impl Window {
     /// Chrome disposes of a context when its link closes, and leaves the owner's tabs as they are.
     pub(crate) fn close(&self) {
         self.common.link.close();
+    }
+
+    pub(crate) fn renew_bans(&self) {
+        self.common.ban_downloads();
     }
 
     pub(crate) fn touch(&self) {
@@ -241,6 +266,12 @@ impl Window {
         self.send("Target.activateTarget", json!({ "targetId": id })).await?;
         self.tabs.lock().current = Some(id.into());
         Ok(())
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

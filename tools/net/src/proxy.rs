@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,9 +20,10 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 use url::Host;
 
-use crate::{Error, Rule};
+use crate::{Error, Rule, is_public};
 
 const MAX_CONNECTIONS: usize = 256;
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
@@ -29,7 +31,7 @@ type Answer = Response<Either<Incoming, Full<Bytes>>>;
 /// What one client's connection has led to, which ends with it.
 #[derive(Default)]
 struct Onward {
-    tunnel: Option<(OnUpgrade, TcpStream)>,
+    tunnel: Option<(OnUpgrade, TcpStream, Host)>,
     _request: Option<AbortOnDropHandle<hyper::Result<()>>>,
 }
 
@@ -73,10 +75,22 @@ impl Proxy {
             .serve_connection(TokioIo::new(client), service)
             .with_upgrades()
             .await;
-        if let Some((upgrade, mut server)) = onward.into_inner().tunnel
+        if let Some((upgrade, mut server, host)) = onward.into_inner().tunnel
             && let Ok(client) = upgrade.await
+            && let Ok(address) = server.peer_addr()
         {
-            let _ = copy_bidirectional(&mut TokioIo::new(client), &mut server).await;
+            let mut client = TokioIo::new(client);
+            tokio::select! {
+                _ = copy_bidirectional(&mut client, &mut server) => {}
+                () = self.withdrawal(&host, address), if !is_public(address.ip()) => {}
+            }
+        }
+    }
+
+    /// Ends when the rule stops allowing what a tunnel leads to.
+    async fn withdrawal(&self, host: &Host, address: SocketAddr) {
+        while self.rule.judge.judge(&host.to_string(), address.port(), &[address.ip()]).await.is_ok() {
+            tokio::time::sleep(REVIEW_EVERY).await;
         }
     }
 
@@ -97,7 +111,7 @@ impl Proxy {
         let host = host.ok_or((StatusCode::BAD_REQUEST, "send CONNECT, or a whole http URL".into()))?;
         let server = self.connect(&host, uri.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 })).await?;
         if is_tunnel {
-            onward.lock().await.tunnel = Some((hyper::upgrade::on(request), server));
+            onward.lock().await.tunnel = Some((hyper::upgrade::on(request), server, host));
             return Ok(Response::new(Either::Right(Full::default())));
         }
 

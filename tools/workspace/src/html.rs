@@ -1,5 +1,7 @@
 //! A web page as Markdown.
 
+use std::sync::OnceLock;
+
 use htmd::element_handler::Handlers;
 use htmd::{Element, HtmlToMarkdown};
 use superagent_core::{Call, Code, Result};
@@ -23,7 +25,7 @@ pub async fn markdown_of(html: &str, url: &Url, call: &Call) -> Result<String> {
 pub(crate) fn answer(input: &[u8]) -> std::io::Result<Vec<u8>> {
     let input = String::from_utf8_lossy(input);
     let (url, html) = input.split_once('\n').unwrap_or_default();
-    let base = Url::parse(url).map_err(std::io::Error::other)?;
+    let (url, base) = (Url::parse(url).map_err(std::io::Error::other)?, OnceLock::new());
     let link = move |handlers: &dyn Handlers, element: &Element| {
         let (mark, label, address) = match element.tag {
             "img" => {
@@ -31,6 +33,7 @@ pub(crate) fn answer(input: &[u8]) -> std::io::Result<Vec<u8>> {
             }
             _ => ("", handlers.walk_children_content(element.node, element.context), element.node.attr("href")),
         };
+        let base = base.get_or_init(|| declared_base(element, &url).unwrap_or_else(|| url.clone()));
         let label = label.split_whitespace().collect::<Vec<_>>().join(" ");
         let address =
             address.and_then(|it| base.join(&it).ok()).filter(|it| !matches!(it.scheme(), "data" | "javascript"));
@@ -43,4 +46,10 @@ pub(crate) fn answer(input: &[u8]) -> std::io::Result<Vec<u8>> {
     };
     let converter = HtmlToMarkdown::builder().skip_tags(UNSEEN.into()).add_handler(vec!["a", "img"], link).build();
     Ok(serde_json::to_vec(&converter.convert(html)?)?)
+}
+
+fn declared_base(element: &Element, url: &Url) -> Option<Url> {
+    let root = std::iter::successors(element.node.parent(), |node| node.parent()).last()?;
+    let base = root.find(|node| node.tag_name() == Some("base") && node.attr("href").is_some())?;
+    url.join(&base.attr("href")?).ok()
 }

@@ -76,7 +76,7 @@ pub async fn screenshot(tab: &Tab, full_page: bool, purpose: Purpose) -> Result<
         if let Some(quality) = quality {
             (params["format"], params["quality"]) = ("jpeg".into(), (*quality).into());
         }
-        let bytes = decode(&tab.send("Page.captureScreenshot", params).await?)?;
+        let bytes = decode(&tab.capture(params).await?)?;
         if bytes.len() <= limit {
             let media_type = if quality.is_some() { "image/jpeg" } else { "image/png" };
             return Ok(Shot { image: Image { media_type, bytes }, caption });

@@ -13,6 +13,7 @@ use super::names::{COMMON_KEYS, Name, check_keys};
 use super::payload::{Payload, typed};
 use super::{files, run_on, tabs};
 use crate::Browsers;
+use crate::approach::Approach;
 use crate::leases::{self, Bearer, Use};
 
 const PREVIEW_VALUE_BYTES: usize = 4000;
@@ -109,33 +110,28 @@ impl Request {
             }
         };
         files::check(call, &command).await?;
-        let may_open = !only_observes && !matches!(command.action, Action::ListTargets | Action::CloseTab);
-        let no_tab = || Code::NotFound.because("No tab is open. Open one with superagent_chrome_cdp's navigate.");
-        if debug_port.is_none() && !may_open && browsers.open_window(&call.standing().connection).await.is_none() {
-            return if matches!(command.action, Action::ListTargets) { Ok(tabs::listing(&[])) } else { Err(no_tab()) };
-        }
-        let window = browsers.window(call, debug_port).await?;
         match command.action {
-            Action::ListTargets => return Ok(tabs::listing(&window.targets().await?)),
-            // Nobody can have claimed a tab that this call makes.
-            Action::NewTab { .. } => return run_on(browsers, call, &window, &window.new_tab().await?, command).await,
-            _ => {}
-        }
-        let purpose = if command.is_observation() { Use::Observe } else { Use::Act };
-        let target_id = match target_id {
-            Some(id) => id,
-            None => {
-                // Refused while there are claims.
-                drop(browsers.leases.admit(call, &window, None, bearer.clone(), purpose).await?);
-                if !may_open && window.targets().await?.is_empty() {
-                    return Err(no_tab());
-                }
-                window.tab(None).await?.id().to_owned()
+            Action::ListTargets => {
+                let window = match debug_port {
+                    Some(_) => Some(browsers.window(call, debug_port).await?),
+                    None => browsers.open_window(&call.standing().connection).await,
+                };
+                let Some(window) = window else { return Ok(tabs::listing(&[])) };
+                Ok(tabs::listing(&window.targets().await?))
             }
-        };
-        // Before attaching, which puts the caller's address rule on the tab.
-        let _turn = browsers.leases.admit(call, &window, Some(&target_id), bearer, purpose).await?;
-        run_on(browsers, call, &window, &window.tab(Some(&target_id)).await?, command).await
+            // Nobody can have claimed a tab that this call makes.
+            Action::NewTab { .. } => {
+                let window = browsers.window(call, debug_port).await?;
+                run_on(browsers, call, &window, &window.new_tab().await?, command).await
+            }
+            _ => {
+                let purpose = if command.is_observation() { Use::Observe } else { Use::Act };
+                let may_open = !only_observes && !matches!(command.action, Action::CloseTab);
+                let approach = Approach { debug_port, target_id: target_id.as_deref(), bearer, purpose, may_open };
+                let (window, tab, _turn) = approach.take_turn(browsers, call).await?;
+                run_on(browsers, call, &window, &tab, command).await
+            }
+        }
     }
 }
 

@@ -22,6 +22,9 @@ pub async fn run_on(
     if window.is_shared() || !(closes || leaves) {
         tab.check_url().await?;
     }
+    if !command.is_observation() {
+        tab.prepare_to_act();
+    }
     let mut output = perform(browsers, call, window, tab, command.action).await?;
     if closes {
         return Ok(output);

@@ -44,6 +44,9 @@ pub async fn furnish(
 pub async fn navigate(tab: &Tab, url: &str, lists: bool, patience: &Patience) -> Result<String> {
     let watch = tab.watch();
     let loaded = tab.navigate(url, patience).await?;
+    if loaded.is_download {
+        return Ok(lines(["That is a download, so the tab stays where it was.", &watch.settle(patience).await]));
+    }
     let status = loaded.status.map(|status| format!(" (HTTP {status})")).unwrap_or_default();
     let heading = format!("Loaded {}{status}: {}", cell(&loaded.url), cell(&loaded.title));
     let events = match loaded.finished {

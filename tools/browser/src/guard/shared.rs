@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::Session;
-use crate::cdp::string;
+use crate::cdp::{Link, string};
 use crate::window::Common;
 
 /// The Fetch domain sees none of these.
@@ -16,7 +16,10 @@ for (const name of ['WebSocket', 'WebSocketStream', 'WebTransport', 'RTCPeerConn
   if (name in globalThis) globalThis[name] = function () {
     throw new DOMException(`${name} is blocked in a tab that Superagent is attached to.`, 'SecurityError');
   };
-}";
+}
+if (globalThis.ServiceWorkerContainer) ServiceWorkerContainer.prototype.register = async function () {
+  throw new DOMException('Service workers are blocked in a tab that Superagent is attached to.', 'SecurityError');
+};";
 
 pub fn confine_frame(session: &Session) {
     session.post("Fetch.enable", json!({ "patterns": [{ "urlPattern": "*" }] }));
@@ -25,14 +28,19 @@ pub fn confine_frame(session: &Session) {
     session.post("Page.addScriptToEvaluateOnNewDocument", json!({ "source": WITHOUT_SOCKETS, "runImmediately": true }));
 }
 
+/// A tab with no opener sends its first request before its own session can pause it.
+pub fn pause_documents(link: &Link) {
+    link.post(None, "Fetch.enable", json!({ "patterns": [{ "resourceType": "Document" }] }));
+}
+
 /// Its HTTP requests are paused with those of its page.
 pub fn confine_worker(session: &Session) {
     session.post("Runtime.evaluate", json!({ "expression": WITHOUT_SOCKETS }));
 }
 
 /// Lets a paused request go on, or fails it.
-pub fn judge(common: &Arc<Common>, session: &str, paused: &Value) {
-    let (common, session) = (Arc::clone(common), session.to_owned());
+pub fn judge(common: &Arc<Common>, session: Option<&str>, paused: &Value) {
+    let (common, session) = (Arc::clone(common), session.map(str::to_owned));
     let (id, url) = (paused["requestId"].clone(), Url::parse(string(&paused["request"]["url"])));
     // An aborted navigation leaves the tab on its page, where a blocked one would show an error.
     let reason = if paused["resourceType"] == "Document" { "Aborted" } else { "BlockedByClient" };
@@ -42,11 +50,11 @@ pub fn judge(common: &Arc<Common>, session: &str, paused: &Value) {
             _ => Err("it is not for a web address".to_owned()),
         };
         match verdict {
-            Ok(()) => common.link.post(Some(&session), "Fetch.continueRequest", json!({ "requestId": id })),
+            Ok(()) => common.link.post(session.as_deref(), "Fetch.continueRequest", json!({ "requestId": id })),
             Err(why) => {
                 common.note_refusal(&why);
                 common.link.post(
-                    Some(&session),
+                    session.as_deref(),
                     "Fetch.failRequest",
                     json!({ "requestId": id, "errorReason": reason }),
                 );

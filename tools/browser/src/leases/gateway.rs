@@ -94,7 +94,10 @@ impl Tool for BrowserGateway {
     }
 
     fn subject(&self) -> String {
-        <&str>::from(self.action).to_owned()
+        match (self.action, self.command()) {
+            (Action::Execute, Ok(command)) => format!("execute {}", command.subject()),
+            (action, _) => <&str>::from(action).to_owned(),
+        }
     }
 
     async fn rehearse(&self, _: &Browsers, _: &Call) -> Result<Option<String>> {

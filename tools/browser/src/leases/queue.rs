@@ -6,6 +6,8 @@ use superagent_core::{Code, Millis, Result};
 pub const PLACES: usize = 128;
 /// A process that is suspended keeps its locks, so places also end by the clock.
 pub const LONGEST_TURN: Millis = 3 * 60_000;
+/// One that has waited this long is no longer overtaken.
+const FIRM_AFTER: Millis = 2_000;
 const GRACE: Millis = 5_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,13 +15,14 @@ pub struct Ticket {
     /// The lock that its command holds.
     name: String,
     priority: u8,
+    joined_at: Millis,
     expires_at: Millis,
     is_running: bool,
 }
 
 impl Ticket {
     pub fn new(name: &str, priority: u8, now: Millis, wait: Millis) -> Self {
-        Self { name: name.to_owned(), priority, expires_at: now + wait + GRACE, is_running: false }
+        Self { name: name.to_owned(), priority, joined_at: now, expires_at: now + wait + GRACE, is_running: false }
     }
 }
 
@@ -34,7 +37,10 @@ impl Queue {
                 Code::ServerBusy.because(format!("{PLACES} commands are in line for this tab. Try again later."))
             );
         }
-        let place = self.0.partition_point(|ahead| ahead.is_running || ahead.priority <= ticket.priority);
+        let stays_ahead = |other: &Ticket| {
+            other.is_running || other.priority <= ticket.priority || other.joined_at + FIRM_AFTER <= ticket.joined_at
+        };
+        let place = self.0.iter().rposition(stays_ahead).map_or(0, |last| last + 1);
         self.0.insert(place, ticket);
         Ok(())
     }

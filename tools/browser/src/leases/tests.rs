@@ -109,6 +109,16 @@ fn claims_and_queues_are_bounded() {
     assert_eq!([queue.expire(LONGEST_TURN - 1), queue.expire(LONGEST_TURN)], [1, 0]);
 }
 
+#[test]
+fn one_that_has_waited_is_not_overtaken() {
+    for (arrival, overtakes) in [(1_999, true), (2_000, false)] {
+        let mut queue = Queue::default();
+        queue.join(Ticket::new("patient", 9, 0, 8000), |_| true).unwrap();
+        queue.join(Ticket::new("urgent", 0, arrival, 8000), |_| true).unwrap();
+        assert_eq!(queue.start("urgent", arrival, |_| true), overtakes);
+    }
+}
+
 #[tokio::test]
 async fn a_store_from_a_newer_release_is_refused_untouched() {
     let folder = tempfile::tempdir().unwrap();

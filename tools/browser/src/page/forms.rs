@@ -45,14 +45,21 @@ pub async fn type_text(tab: &Tab, target: Target, text: &str, patience: &Patienc
             Field::Typed => {
                 pointer::click(tab, aimed.point).await?;
                 select_contents(tab, &aimed).await?;
-                keys::write(tab, text).await
+                keys::write(tab, text).await?;
+                // The field may have gone with the last key, which is no failure.
+                if let Some(node) = aimed.node.as_ref().filter(|_| !text.is_empty())
+                    && node.call("isEmpty", &[]).await.unwrap_or(false)
+                {
+                    return Ok(format!("{done} It is empty now: it refused the text, or the page took it."));
+                }
             }
-            Field::Picked => refuse(&aimed, aimed.element()?.call::<Option<String>>("pick", &[text.into()]).await?),
-            Field::ReadOnly => refuse(&aimed, Some("It is read-only. Click it if it opens a picker.")),
-            Field::Other => refuse(&aimed, Some("It takes no text. Use click, select or press_key.")),
+            Field::Picked => refuse(&aimed, aimed.element()?.call::<Option<String>>("pick", &[text.into()]).await?)?,
+            Field::ReadOnly => refuse(&aimed, Some("It is read-only. Click it if it opens a picker."))?,
+            Field::Other => refuse(&aimed, Some("It takes no text. Use click, select or press_key."))?,
         }
+        Ok(done.clone())
     };
-    report(tab, done, input, patience).await
+    perform(tab, &done, input, patience).await
 }
 
 async fn select_contents(tab: &Tab, aimed: &Aimed) -> Result<()> {
@@ -70,6 +77,10 @@ async fn select_contents(tab: &Tab, aimed: &Aimed) -> Result<()> {
 /// Without a target, the key goes to whatever has the focus.
 pub async fn press(tab: &Tab, target: Option<Target>, key: &str, patience: &Patience) -> Result<String> {
     let chord = Chord::parse(key)?;
+    if chord.pastes() {
+        return Err(Code::UnsupportedOperation
+            .because("The clipboard is shared with the owner and other connections, so it is not pasted. Use type."));
+    }
     match target {
         Some(target) => {
             let aimed = aim::at(tab, &target, Ready::Enabled, patience).await?;

@@ -64,6 +64,11 @@ impl Chord {
         Ok(Self { modifiers, key: key.key.to_owned(), code: key.code, key_code: key.key_code })
     }
 
+    pub fn pastes(&self) -> bool {
+        (self.code == "KeyV" && self.modifiers & (CONTROL | META) != 0)
+            || (self.code == "Insert" && self.modifiers & SHIFT != 0)
+    }
+
     fn letter(letter: char) -> Self {
         let key = letter.to_string();
         let (code, key_code) = definition(|name| name == key).map_or(("", 0), |known| (known.code, known.key_code));

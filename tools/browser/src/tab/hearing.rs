@@ -1,5 +1,7 @@
 //! Keeping a tab's state in step with Chrome's events.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 use superagent_core::text;
 
@@ -10,10 +12,11 @@ use crate::guard::{self, shared};
 const MAX_DIALOG_BYTES: usize = 500;
 /// Chrome allows a page 1,000 at a time.
 const MAX_FRAMES: usize = 10_000;
+const MAX_TABS_ASKED_FOR: usize = 64;
 
 impl Tab {
     /// Nothing here is waited for: a new page answers only once it is told to run.
-    pub(super) fn set_up(&self, session: &Session) {
+    pub(super) fn set_up(&self, session: &Session, is_confined: bool) {
         for domain in ["Inspector.enable", "Page.enable", "Runtime.enable"] {
             session.post(domain, json!({}));
         }
@@ -22,13 +25,10 @@ impl Tab {
             "Network.enable",
             json!({ "maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 1 }),
         );
-        if self.common.is_shared() {
+        if is_confined {
             shared::confine_frame(session);
         }
-        let filter = json!([{ "type": "iframe" }, { "type": "worker" }]);
-        let children = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter });
-        session.post("Target.setAutoAttach", children);
-        session.post("Runtime.runIfWaitingForDebugger", json!({}));
+        run_with_children(session);
     }
 
     pub(crate) fn hear(&self, session: &str, method: &str, event: &Value) {
@@ -47,6 +47,11 @@ impl Tab {
             "Page.frameRequestedNavigation" if is_main && event["disposition"] == "currentTab" => {
                 state.depart(Phase::Requested);
             }
+            "Page.frameRequestedNavigation" if matches!(string(&event["disposition"]), "newTab" | "newWindow") => {
+                state.spin_offs += 1;
+                state.tabs_asked_for.insert(0, Instant::now());
+                state.tabs_asked_for.truncate(MAX_TABS_ASKED_FOR);
+            }
             "Page.frameStartedNavigating" if is_main && state.phase != Phase::Fetching => {
                 state.depart(Phase::Requested)
             }
@@ -60,7 +65,7 @@ impl Tab {
             }
             "Page.loadEventFired" if session == self.session.id() => state.pass(Phase::Loading),
             "Page.frameStoppedLoading" if is_main => state.pass(Phase::Loading),
-            "Page.windowOpen" => state.popups += 1,
+            "Page.windowOpen" => state.spin_offs += 1,
 
             "Page.javascriptDialogOpening" => self.open_dialog(event),
             "Page.javascriptDialogClosed" => drop(self.dialog.send_replace(None)),
@@ -83,6 +88,7 @@ impl Tab {
             "Network.loadingFinished" | "Network.loadingFailed" => {
                 // A download or an empty answer. After any other failure, an error page loads.
                 if event["requestId"] == state.request && event["errorText"] == "net::ERR_ABORTED" {
+                    state.spin_offs += 1;
                     state.pass(Phase::Fetching);
                 }
                 state.traffic.end(event);
@@ -109,15 +115,17 @@ impl Tab {
     fn greet_child(&self, state: &mut State, parent: &str, event: &Value) {
         let session = |id: &str| Session::new(self.common.link.clone(), id, self.dialog.subscribe());
         let (child, info) = (session(string(&event["sessionId"])), &event["targetInfo"]);
+        let child =
+            FrameSession { session: child, frame_id: string(&info["targetId"]).into(), parent: Some(session(parent)) };
         if info["type"] == "iframe" {
-            self.set_up(&child);
-            let frame_id = string(&info["targetId"]).to_owned();
-            return state.children.push(FrameSession { session: child, frame_id, parent: Some(session(parent)) });
+            self.set_up(&child.session, state.is_confined);
+            return state.children.push(child);
         }
-        if self.common.is_shared() {
-            shared::confine_worker(&child);
+        if state.is_confined {
+            shared::confine_worker(&child.session);
         }
-        child.post("Runtime.runIfWaitingForDebugger", json!({}));
+        run_with_children(&child.session);
+        state.workers.push(child);
     }
 
     fn arrive(&self, state: &mut State, event: &Value) {
@@ -153,6 +161,14 @@ impl Tab {
     }
 }
 
+/// Its frames and workers then wait, each until it is set up.
+fn run_with_children(session: &Session) {
+    let filter = json!([{ "type": "iframe" }, { "type": "worker" }]);
+    let children = json!({ "autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": filter });
+    session.post("Target.setAutoAttach", children);
+    session.post("Runtime.runIfWaitingForDebugger", json!({}));
+}
+
 impl State {
     fn depart(&mut self, phase: Phase) {
         self.departures += 1;
@@ -169,12 +185,14 @@ impl State {
     /// With its descendants, of whose end Chrome says nothing.
     fn drop_child(&mut self, session: &str) {
         let mut gone = vec![session.to_owned()];
-        self.children.retain(|child| {
+        let mut stays = |child: &FrameSession| {
             let is_gone = |session: &Session| gone.iter().any(|id| id == session.id());
             let goes = is_gone(&child.session) || child.parent.as_ref().is_some_and(is_gone);
             gone.extend(goes.then(|| child.session.id().to_owned()));
             !goes
-        });
+        };
+        self.children.retain(&mut stays);
+        self.workers.retain(stays);
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Loaded {
     pub title: String,
     pub status: Option<u16>,
     pub finished: bool,
+    /// The tab has stayed where it was.
+    pub is_download: bool,
 }
 
 /// How things stood before an action.
@@ -36,7 +38,7 @@ pub struct Watch<'a> {
     tab: &'a Tab,
     departures: u64,
     requests: u64,
-    popups: u64,
+    spin_offs: u64,
     events: u64,
 }
 
@@ -87,14 +89,14 @@ impl Tab {
             let url = text::quote(url.as_str());
             return Err(Code::CommandFailed.because(format!("{url} did not load: {failure}. Check the address.")));
         }
-        self.loaded(finished).await
+        Ok(Loaded { is_download: answer["isDownload"] == true, ..self.loaded(finished).await? })
     }
 
     async fn loaded(&self, finished: bool) -> Result<Loaded> {
         let title = self.title().await?;
         self.check_url().await?;
         let state = self.state.lock();
-        Ok(Loaded { url: state.url.clone(), title, status: state.status, finished })
+        Ok(Loaded { url: state.url.clone(), title, status: state.status, finished, is_download: false })
     }
 
     /// Chrome holds back every command to a page until its navigation is answered or stopped.
@@ -150,7 +152,13 @@ impl Tab {
     pub fn watch(&self) -> Watch<'_> {
         let events = self.common.events.lock().last();
         let state = self.state.lock();
-        Watch { tab: self, departures: state.departures, requests: state.traffic.started, popups: state.popups, events }
+        Watch {
+            tab: self,
+            departures: state.departures,
+            requests: state.traffic.started,
+            spin_offs: state.spin_offs,
+            events,
+        }
     }
 }
 
@@ -168,7 +176,7 @@ impl Watch<'_> {
         }
         let departed = has_departed(&tab.state.lock());
         let finished = !departed || tab.follow(patience).await;
-        if tab.state.lock().popups != self.popups {
+        if tab.state.lock().spin_offs != self.spin_offs {
             tab.wait(TURN_TIME, patience, |_| tab.common.events.lock().last() != self.events).await;
         }
         if let Err(ended) = tab.check_url().await {

@@ -66,7 +66,7 @@ pub struct Shot {
 impl Shot {
     pub async fn of(tab: &Tab) -> Result<Self> {
         let viewport = Viewport::of(tab).await?;
-        let taken = tab.send("Page.captureScreenshot", json!({ "format": "png", "optimizeForSpeed": true })).await?;
+        let taken = tab.capture(json!({ "format": "png", "optimizeForSpeed": true })).await?;
         // The page may have gone elsewhere since the call was let in.
         tab.check_url().await?;
         aside(move || {

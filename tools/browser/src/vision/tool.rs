@@ -10,6 +10,7 @@ use superagent_core::{Call, Code, Effect, Need, Object, Output, Result, Service,
 use super::marks::Id;
 use super::screen::Shot;
 use super::{act, audit, difference, perceive};
+use crate::approach::Approach;
 use crate::leases::{Bearer, Use};
 use crate::tab::Tab;
 use crate::{Browsers, page};
@@ -122,17 +123,26 @@ impl Tool for ChromeVision {
         if self.command == Command::Status {
             return Ok(browsers.vision.status(call.patience()).await);
         }
-        let window = browsers.window(call, self.debug_port).await?;
-        let target = self.target_id.as_deref().filter(|id| !id.is_empty());
-        let purpose = if act.is_some() { Use::Act } else { Use::Observe };
-        let _turn = browsers.leases.admit(call, &window, target, self.bearer, purpose).await?;
-        let tab = window.tab(target).await?;
+        let (_, tab, _turn) = Approach {
+            debug_port: self.debug_port,
+            target_id: self.target_id.as_deref().filter(|id| !id.is_empty()),
+            bearer: self.bearer,
+            purpose: if act.is_some() { Use::Act } else { Use::Observe },
+            may_open: false,
+        }
+        .take_turn(browsers, call)
+        .await?;
         tab.check_url().await?;
-        match (act, self.command) {
+        let output = match (act, self.command) {
             (Some(act), _) => act.run(&tab, call.patience()).await,
             (None, Command::AuditLayout) => audit::audit(&tab).await,
             (None, Command::VerifyVisualState) => difference::verify(&tab).await,
             (None, _) => perceive::perceive(&browsers.vision, &tab, call.patience()).await,
+        };
+        // The page may have moved on while it was looked at.
+        match tab.check_url().await {
+            Err(error) if error.code.is_refusal() => Err(error),
+            _ => output,
         }
     }
 }
@@ -172,6 +182,7 @@ impl ChromeVision {
 
 impl Act {
     async fn run(self, tab: &Tab, patience: &Patience) -> Result<Output> {
+        tab.prepare_to_act();
         if self.verify {
             let before = Shot::of(tab).await?;
             tab.marks.lock().baseline = Some(before);

@@ -9,7 +9,6 @@ use serde_json::json;
 use superagent_core::{Result, ToolError};
 use superagent_net::{Proxy, Rule};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Common, Window, refusal_notice};
@@ -38,17 +37,13 @@ impl Window {
         let made = link.send(None, "Target.createBrowserContext", settings).await?;
         let context = string(&made["browserContextId"]).to_owned();
         let downloads = Some(Downloads::start(&link, &context, &chrome.scratch).await?);
-        let common = Common { link, rule, context: Some(context), downloads, events, changes: watch::Sender::new(()) };
+        let common = Common { context: Some(context), downloads, ..Common::new(link, rule, events) };
         Self::start(connection, chrome.endpoint.clone(), common, Some(proxy)).await
     }
 
     pub(crate) async fn attach(connection: &str, endpoint: Endpoint, rule: Rule) -> Result<Arc<Self>> {
         let link = Link::connect(&endpoint.url()).await?;
-        // The setting covers the whole profile, so a scratch folder would swallow the owner's downloads too.
-        link.send(None, "Browser.setDownloadBehavior", json!({ "behavior": "deny", "eventsEnabled": true })).await?;
-        let (events, changes) = (Arc::default(), watch::Sender::new(()));
-        Self::start(connection, endpoint, Common { link, rule, context: None, downloads: None, events, changes }, None)
-            .await
+        Self::start(connection, endpoint, Common::new(link, rule, Arc::default()), None).await
     }
 
     async fn start(

@@ -24,6 +24,8 @@ function fieldKind(element) {
   return field.readOnly ? 'readOnly' : PICKED.includes(field.type) ? 'picked' : 'typed';
 }
 
+const isEmpty = (element) => fieldOf(element, takesText)?.value === '';
+
 function focused() {
   let active = document.activeElement;
   while (active?.shadowRoot?.activeElement) active = active.shadowRoot.activeElement;

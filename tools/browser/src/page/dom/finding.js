@@ -49,7 +49,7 @@ function firstText(element) {
 // The accessibility tree doesn't say that a plain element takes clicks.
 function looksClickable(element) {
   const points = (node) => node && getComputedStyle(node).cursor === 'pointer';
-  const invites = element.hasAttribute('onclick') || element.getAttribute('draggable') === 'true';
+  const invites = element.hasAttribute('onclick') || element.getAttribute('draggable') === 'true' || element.control;
   if (!invites && !points(element)) return false;
   if (element.matches(CONTROLS) || (element.control && isShown(element.control))) return false;
   return (invites || !points(parentOf(element))) && element !== document.body && isShown(element);
