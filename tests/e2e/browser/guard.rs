@@ -123,8 +123,11 @@ fn a_download_stays_in_scratch_until_it_is_saved() {
     let orphan = "const frame = document.body.appendChild(document.createElement('iframe'));
         Object.assign(frame.contentDocument.createElement('a'), { href: '/report', download: '' }).click();
         frame.remove()";
-    rig.cdp("evaluate", json!({ "expression": orphan })).text();
-    rig.cdp("save_download", json!({ "outputPath": "orphan.csv" })).text();
+    // The frame's removal races with the download's start.
+    eventually(|| {
+        rig.cdp("evaluate", json!({ "expression": orphan })).text();
+        (rig.cdp("save_download", json!({ "outputPath": "orphan.csv" })).code() == "ok").then_some(())
+    });
 }
 
 #[test]
