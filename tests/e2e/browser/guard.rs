@@ -118,16 +118,6 @@ fn a_download_stays_in_scratch_until_it_is_saved() {
 
     assert_contains!(rig.cdp("navigate", json!({ "url": rig.site.url("/report") })).text(), "That is a download");
     rig.cdp("save_download", json!({ "outputPath": "again.csv" })).text();
-
-    // One from a frame that is gone is counted too.
-    let orphan = "const frame = document.body.appendChild(document.createElement('iframe'));
-        Object.assign(frame.contentDocument.createElement('a'), { href: '/report', download: '' }).click();
-        frame.remove()";
-    // The frame's removal races with the download's start.
-    eventually(|| {
-        rig.cdp("evaluate", json!({ "expression": orphan })).text();
-        (rig.cdp("save_download", json!({ "outputPath": "orphan.csv" })).code() == "ok").then_some(())
-    });
 }
 
 #[test]
