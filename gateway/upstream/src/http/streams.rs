@@ -39,7 +39,7 @@ impl Link {
         }
     }
 
-    /// Reads the stream of what belongs to no request. False if the server has none for this session.
+    /// Reads the stream of what belongs to no request. False if the server offers none.
     pub async fn hear_session(self: &Arc<Self>, endpoint: &Endpoint) -> bool {
         let Ok(response) = self.get(endpoint, None).await else { return true };
         if !response.status().is_success() || !sse::is_stream(&response) {
