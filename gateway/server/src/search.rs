@@ -3,6 +3,7 @@
 mod document;
 mod index;
 mod lexical;
+mod meaning;
 mod vectors;
 
 use std::path::PathBuf;
@@ -13,13 +14,14 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use superagent_core::{Effect, Result, Standing, gate};
 use superagent_host::blocking;
-use superagent_onnx::{Encoder, Error, SENTENCE_MODEL};
+use superagent_onnx::{Error, SENTENCE_MODEL};
 use tokio::sync::{Mutex as AsyncMutex, OnceCell};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::document::Document;
 pub(crate) use self::document::summary;
 use self::index::Index;
+use self::meaning::Reader;
 use self::vectors::Cache;
 use crate::catalog::{Catalog, Entry, Kind};
 use crate::{Gateway, controls};
@@ -28,7 +30,7 @@ use crate::{Gateway, controls};
 const OWNER_WAIT: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-type SharedEncoder = Arc<Mutex<Encoder>>;
+type SharedEncoder = Arc<Mutex<Reader>>;
 
 /// Empty until it is first used.
 #[derive(Default)]
@@ -66,7 +68,7 @@ impl Gateway {
             }
             let (index, query) = (Arc::clone(&indexed.index), query.to_owned());
             let rank = move || {
-                let meaning = encoder.and_then(|encoder| encoder.lock().embed(&query).inspect_err(warn).ok());
+                let meaning = encoder.and_then(|encoder| encoder.lock().read(&query).inspect_err(warn).ok());
                 Ok(index.rank(&query, meaning.as_ref(), &visible))
             };
             blocking(rank).await?.into_iter().map(|hit| (&tools[hit.position], hit.named)).collect()
@@ -112,7 +114,7 @@ impl Gateway {
             Some((_, outcome)) => return Ok(outcome.clone()),
         }
         let models = self.models();
-        let outcome = blocking(move || Ok(Encoder::open(&models).map(|encoder| Arc::new(Mutex::new(encoder))))).await?;
+        let outcome = blocking(move || Ok(Reader::open(&models).map(|encoder| Arc::new(Mutex::new(encoder))))).await?;
         *kept = Some((Instant::now(), outcome.clone()));
         Ok(outcome)
     }

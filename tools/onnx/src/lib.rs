@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use detector::{Detection, Detector, Format};
 pub use model::Model;
-pub use sentences::{DIMENSIONS, Encoder, SENTENCE_MODEL, Vector};
+pub use sentences::{DIMENSIONS, Encoder, SENTENCE_MODEL, Vector, unit};
 
 /// The subfolder of the state folder that holds the runtime and the models.
 pub const FOLDER: &str = "onnx";

@@ -47,7 +47,6 @@ pub static SENTENCE_MODEL: Model = Model {
     parts: &[TOKENIZER, WEIGHTS],
 };
 
-/// Runs on the calling thread alone.
 pub struct Encoder {
     session: Session,
     vocabulary: Vocabulary,
@@ -55,7 +54,8 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn open(folder: &Path) -> Result<Self> {
+    /// `threads` includes the calling one.
+    pub fn open(folder: &Path, threads: usize) -> Result<Self> {
         if !SENTENCE_MODEL.is_present(folder) {
             return Err(Error::NoModel(&SENTENCE_MODEL));
         }
@@ -64,7 +64,8 @@ impl Encoder {
         let vocabulary = Vocabulary::parse(&tokenizer).ok_or(Error::DamagedModel(&SENTENCE_MODEL))?;
         let (weights, checksum) = SENTENCE_MODEL.read(folder, &WEIGHTS)?;
         let builder = Session::builder(&runtime.environment).map_err(Error::inference)?;
-        let mut builder = builder.with_intra_threads(1).map_err(Error::inference)?;
+        let builder = builder.with_intra_threads(threads).map_err(Error::inference)?;
+        let mut builder = builder.with_intra_op_spinning(false).map_err(Error::inference)?;
         Ok(Self { session: builder.commit_from_memory(&weights).map_err(Error::inference)?, vocabulary, checksum })
     }
 
@@ -75,6 +76,11 @@ impl Encoder {
 
     /// The mean of the tokens' vectors, at length 1.
     pub fn embed(&mut self, text: &str) -> Result<Vector> {
+        Ok(self.embed_with_tokens(text)?.0)
+    }
+
+    /// As [`Self::embed`], with each token's vector at length 1.
+    pub fn embed_with_tokens(&mut self, text: &str) -> Result<(Vector, Vec<Vector>)> {
         let ids = self.vocabulary.encode(text, MAX_TOKENS);
         let count = ids.len();
         let row = |values: Vec<i64>| Tensor::from_array(([1, count], values)).map_err(Error::inference);
@@ -87,11 +93,17 @@ impl Encoder {
         let states = outputs.get("last_hidden_state").ok_or_else(|| Error::inference("it gave no output"))?;
         let (_, states) = states.try_extract_tensor::<f32>().map_err(Error::inference)?;
 
-        let mut sum = [0.0; DIMENSIONS];
-        for token in states.chunks_exact(DIMENSIONS) {
+        let (tokens, mut sum) = (states.as_chunks::<DIMENSIONS>().0, [0.0; DIMENSIONS]);
+        for token in tokens {
             sum.iter_mut().zip(token).for_each(|(sum, value)| *sum += value);
         }
-        let length = sum.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::EPSILON);
-        Ok(sum.map(|value| value / length))
+        let between_marks = tokens.iter().take(count - 1).skip(1);
+        Ok((unit(sum), between_marks.copied().map(unit).collect()))
     }
+}
+
+/// The same direction, at length 1.
+pub fn unit(vector: Vector) -> Vector {
+    let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::EPSILON);
+    vector.map(|value| value / length)
 }

@@ -34,7 +34,7 @@ async fn install(from: Option<&Path>, folder: &Path, show: impl Fn(&str)) -> Res
         }
     }
     let runtime = provide_runtime(folder, show).await?;
-    Encoder::open(folder)?.embed("A trial, so that a fault shows now.")?;
+    Encoder::open(folder, 1)?.embed("A trial, so that a fault shows now.")?;
     Ok(runtime)
 }
 

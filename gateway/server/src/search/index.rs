@@ -7,11 +7,14 @@ use superagent_onnx::{DIMENSIONS, Vector};
 
 use super::Document;
 use super::lexical::Lexical;
+use super::meaning::Meaning;
 
 /// What a point of BM25 is worth beside a cosine. Neither is scaled to the best hit, so a weak match stays weak.
-const LEXICAL_WEIGHT: f32 = 0.06;
-/// Taking the centre from the tools favours the odd ones. Moving the query towards it makes up for that.
-const PULL_TO_CENTRE: f32 = 0.5;
+const LEXICAL_WEIGHT: f32 = 0.05;
+const VAGUENESS_WEIGHT: f32 = 0.2;
+/// In a long query, the one word that matters is lost in the mean. So the best few tools also get their nearest token.
+const TOKEN_WEIGHT: f32 = 0.3;
+const SECOND_LOOKS: usize = 32;
 /// Below this cosine, a tool with no word of the query is no hit.
 const UNRELATED: f32 = 0.1;
 /// Keeps the centre of very few vectors near zero.
@@ -55,7 +58,7 @@ impl Index {
     }
 
     /// The visible tools that match, best first.
-    pub fn rank(&self, query: &str, meaning: Option<&Vector>, visible: &[bool]) -> Vec<Hit> {
+    pub fn rank(&self, query: &str, meaning: Option<&Meaning>, visible: &[bool]) -> Vec<Hit> {
         let lexical = self.lexical.scores(query, visible);
         let scores = match meaning {
             Some(meaning) => self.blend(&lexical, meaning, visible),
@@ -109,7 +112,7 @@ impl Index {
     }
 
     /// Tools are compared by how they differ from their centre: what all of them say tells none apart.
-    fn blend(&self, lexical: &[f32], meaning: &Vector, visible: &[bool]) -> Vec<Option<f32>> {
+    fn blend(&self, lexical: &[f32], meaning: &Meaning, visible: &[bool]) -> Vec<Option<f32>> {
         let vectors: Vec<_> = self
             .vectors
             .iter()
@@ -117,11 +120,13 @@ impl Index {
             .map(|(vector, visible)| vector.get().map(Box::as_ref).filter(|_| *visible))
             .collect();
         let centre = self.centre_of(&vectors);
-        let (offset, centre_squared) = (dot(meaning, &centre.point), dot(&centre.point, &centre.point));
+        let centre_squared = dot(&centre.point, &centre.point);
+        let from_centre = |centrality: f32| (1.0 - 2.0 * centrality + centre_squared).max(f32::EPSILON).sqrt();
+        // Taking the centre from the tools favours the odd ones. Adding it to the query makes up for that.
+        let aim = std::array::from_fn(|at| meaning.whole[at] + centre.point[at] - VAGUENESS_WEIGHT * meaning.vague[at]);
+        let offset = dot(&aim, &centre.point);
         let likeness = |vector: &Vector, centrality: f32| {
-            let (cosine, length) =
-                (dot(meaning, vector), (1.0 - 2.0 * centrality + centre_squared).max(f32::EPSILON).sqrt());
-            ((cosine - offset + PULL_TO_CENTRE * (centrality - centre_squared)) / length, cosine > UNRELATED)
+            ((dot(&aim, vector) - offset) / from_centre(centrality), dot(&meaning.whole, vector) > UNRELATED)
         };
         let likenesses = vectors.iter().zip(&centre.centralities);
         let likenesses: Vec<_> =
@@ -133,8 +138,27 @@ impl Index {
             let (likeness, related) = likeness.unwrap_or((best_likeness * lexical / best_lexical, false));
             (related || lexical > 0.0).then_some(likeness + LEXICAL_WEIGHT * lexical)
         };
-        likenesses.into_iter().zip(lexical).map(blend).collect()
+        let mut scores: Vec<_> = likenesses.into_iter().zip(lexical).map(blend).collect();
+
+        let offsets: Vec<_> = meaning.tokens.iter().map(|token| dot(token, &centre.point)).collect();
+        for (position, score) in best(&mut scores, SECOND_LOOKS) {
+            let (Some(vector), Some(centrality)) = (vectors[position], centre.centralities[position]) else { continue };
+            let nearness = meaning.tokens.iter().zip(&offsets).map(|(token, offset)| dot(token, vector) - offset);
+            *score += TOKEN_WEIGHT * nearness.fold(0.0, f32::max) / from_centre(centrality);
+        }
+        scores
     }
+}
+
+/// The `count` highest, each with its position.
+fn best(scores: &mut [Option<f32>], count: usize) -> Vec<(usize, &mut f32)> {
+    let mut best: Vec<_> =
+        scores.iter_mut().enumerate().filter_map(|(at, score)| Some((at, score.as_mut()?))).collect();
+    if best.len() > count {
+        best.select_nth_unstable_by(count, |a, b| b.1.total_cmp(a.1).then(a.0.cmp(&b.0)));
+        best.truncate(count);
+    }
+    best
 }
 
 fn letters(name: &str) -> String {
@@ -142,7 +166,7 @@ fn letters(name: &str) -> String {
 }
 
 /// In lanes, because the compiler may not reorder one running sum to use SIMD.
-pub(super) fn dot(a: &Vector, b: &Vector) -> f32 {
+fn dot(a: &Vector, b: &Vector) -> f32 {
     let mut lanes = [0.0; 16];
     for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
         for lane in 0..16 {
@@ -167,7 +191,11 @@ mod tests {
         Index::new(tools.iter().map(document).collect())
     }
 
-    fn rank(index: &Index, query: &str, meaning: Option<&Vector>) -> Vec<usize> {
+    fn axis(axis: usize) -> Vector {
+        std::array::from_fn(|at| f32::from(at == axis))
+    }
+
+    fn rank(index: &Index, query: &str, meaning: Option<&Meaning>) -> Vec<usize> {
         index.rank(query, meaning, &vec![true; index.names.len()]).iter().map(|hit| hit.position).collect()
     }
 
@@ -204,9 +232,24 @@ mod tests {
 
     #[test]
     fn a_tool_without_a_vector_ranks_by_its_words() {
-        let axis = |axis| std::array::from_fn(|at| f32::from(at == axis));
         let index = index(&[("a", "forecast"), ("b", "mail"), ("c", "weather")]);
         (0..2).for_each(|position| index.vectors[position].set(Box::new(axis(position))).unwrap());
-        assert_eq!(rank(&index, "weather", Some(&axis(0))), [2, 0]);
+        assert_eq!(rank(&index, "weather", Some(&Meaning { whole: axis(0), tokens: vec![], vague: axis(9) })), [2, 0]);
+    }
+
+    #[test]
+    fn a_near_token_lifts_a_tool_and_vagueness_lowers_it() {
+        let index = index(&[("a", ""), ("b", "")]);
+        (0..2).for_each(|position| index.vectors[position].set(Box::new(axis(position))).unwrap());
+        let whole = superagent_onnx::unit(std::array::from_fn(|at| f32::from(at < 2)));
+        let first = |tokens, vague| rank(&index, "query", Some(&Meaning { whole, tokens, vague }))[0];
+        assert_eq!([0, 1].map(|tool| first(vec![axis(tool)], axis(9))), [0, 1]);
+        assert_eq!([0, 1].map(|tool| first(vec![], axis(tool))), [1, 0]);
+    }
+
+    #[test]
+    fn a_filler_word_counts_for_less() {
+        let index = index(&[("a", "various"), ("b", "invoice")]);
+        assert_eq!(rank(&index, "various invoices", None), [1, 0]);
     }
 }

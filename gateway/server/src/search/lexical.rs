@@ -1,6 +1,6 @@
 //! BM25 over stemmed words, with less weight on their beginnings and fragments, which match across compounds and slips.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use rust_stemmers::{Algorithm, Stemmer};
@@ -21,6 +21,18 @@ static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
         .split(' ')
         .collect()
 });
+
+/// Common in English and seldom the point. A catalog is too small to tell them from rare words.
+static FILLER_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+    "able after all anything assist assistance available based before best between certain currently detailed details \
+     different down during etc every few find finding get getting good great hello hey hi include includes including \
+     information interested kindly look looking make many new now off one ones out over particular possible provide \
+     provides providing really regarding related see several show something specific specifically thank thanks thing \
+     things try trying under up use used using various way ways well within without wondering"
+        .split(' ')
+        .collect()
+});
+const FILLER_WEIGHT: f32 = 0.5;
 
 /// One way to cut a word into terms.
 #[derive(Clone, Copy)]
@@ -125,15 +137,21 @@ impl Terms {
         let size = lengths.clone().count() as f32;
         let mean_length = lengths.sum::<f32>() / size;
         let mut scores = vec![(0.0, 0); visible.len()];
-        let terms: BTreeSet<_> = words.iter().flat_map(|word| self.cut.terms(word)).collect();
-        for &term in terms.iter().filter_map(|term| self.numbers.get(term)) {
+        let mut terms = BTreeMap::new();
+        for word in words {
+            let weight = if FILLER_WORDS.contains(word.as_str()) { FILLER_WEIGHT } else { 1.0 };
+            for &term in self.cut.terms(word).iter().filter_map(|term| self.numbers.get(term)) {
+                terms.entry(term).and_modify(|most| *most = weight.max(*most)).or_insert(weight);
+            }
+        }
+        for (term, weight) in terms {
             let postings = self.postings[term].iter().filter(|(position, _)| visible[*position as usize]);
             let having = postings.clone().count() as f32;
             let rarity = ((size - having + 0.5) / (having + 0.5)).ln_1p();
             for &(position, count) in postings {
                 let damping = K1 * (1.0 - B + B * self.lengths[position as usize] / mean_length);
                 let (score, shared) = &mut scores[position as usize];
-                *score += rarity * count * (K1 + 1.0) / (count + damping);
+                *score += weight * rarity * count * (K1 + 1.0) / (count + damping);
                 *shared += 1;
             }
         }

@@ -5,10 +5,10 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::digest::{SHA256, digest};
-use superagent_onnx::{DIMENSIONS, Encoder, Vector};
+use superagent_onnx::{DIMENSIONS, Encoder, Vector, unit};
 
 use super::Document;
-use super::index::{Index, dot};
+use super::index::Index;
 
 /// A name is embedded apart, or a long description would drown it.
 const NAME_WEIGHT: f32 = 0.6;
@@ -60,7 +60,7 @@ impl Cache {
             return Ok(());
         }
         // Its own, so that no query waits behind it.
-        let mut encoder = Encoder::open(models)?;
+        let mut encoder = Encoder::open(models, 1)?;
         for batch in missing.chunks(SAVE_EVERY).take_while(|_| wanted()) {
             for (document, slot) in batch.iter().take_while(|_| wanted()) {
                 let vector = embed(&mut encoder, document)?;
@@ -92,9 +92,7 @@ fn embed(encoder: &mut Encoder, document: &Document) -> superagent_onnx::Result<
         return Ok(name);
     }
     let gist = encoder.embed(&document.gist)?;
-    let sum: Vector = std::array::from_fn(|at| gist[at] + NAME_WEIGHT * name[at]);
-    let length = dot(&sum, &sum).sqrt();
-    Ok(sum.map(|value| value / length))
+    Ok(unit(std::array::from_fn(|at| gist[at] + NAME_WEIGHT * name[at])))
 }
 
 fn key(document: &Document) -> Key {
