@@ -3,6 +3,7 @@
 mod commands;
 mod guard;
 mod lifecycle;
+mod owners_chrome;
 mod pages;
 mod sharing;
 mod vision;

@@ -72,6 +72,7 @@ fn long_odd_and_hostile_pages_are_bounded() {
         offset = reply.meta("nextOffset").clone();
     }
     assert_eq!(read, long);
+    client.call("fetch_url", json!({ "url": site.url("/long"), "offset": long.len() })).expect("invalid_arguments");
     fetch(&client, &site.url("/huge")).expect("too_large");
     fetch(&client, &site.url("/binary")).expect("unsupported_operation");
     fetch(&client, &site.url("/deep")).expect("too_large");

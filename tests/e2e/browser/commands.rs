@@ -115,7 +115,15 @@ fn tabs_open_travel_and_close_with_arguments_in_any_form() {
     rig.cdp("release_target", bearer).text();
 
     evaluate(&rig, "'hush'");
+    let tab = rig.cdp("list_targets", json!({})).record()["targets"][0]["id"].clone();
+    rig.client.call("browser_gateway", json!({ "action": "claim", "targetId": tab })).text();
+    let payload = json!({ "url": rig.site.url("/?hush") });
+    rig.client.call(
+        "browser_gateway",
+        json!({ "action": "execute", "targetId": tab, "command": "navigate", "payload": payload }),
+    );
     let audit = rig.home.ok("mcp audit").to_string();
+    crate::assert_contains!(audit, "execute navigate http://127.0.0.1");
     assert!(audit.contains("navigate http://127.0.0.1") && !audit.contains("hush"), "{audit}");
 }
 

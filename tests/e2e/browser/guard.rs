@@ -1,13 +1,13 @@
 //! What a page can and can't reach. Every address here is a server that the test started.
 
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::net::TcpListener;
+use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
 use super::Rig;
 use super::lifecycle::launched;
+use super::owners_chrome::OwnersChrome;
 use crate::assert_contains;
 use crate::support::{Client, Site, eventually};
 
@@ -121,6 +121,89 @@ fn a_download_stays_in_scratch_until_it_is_saved() {
 }
 
 #[test]
+fn a_download_whose_frame_is_gone_is_dropped() {
+    let (rig, removed) = (Rig::new(), Arc::new(Barrier::new(2)));
+    let gate = Arc::clone(&removed);
+    rig.site.route("/orphan", move |_: &str| {
+        gate.wait();
+        "HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\na,b\n".into()
+    });
+    rig.open("<iframe></iframe>");
+    let evaluate = |expression: &str| rig.cdp("evaluate", json!({ "expression": expression })).text();
+    evaluate("Object.assign(frames[0].document.createElement('a'), { href: '/orphan', download: '' }).click()");
+    eventually(|| rig.site.hits().contains(&"/orphan".into()).then_some(()));
+    evaluate("document.querySelector('iframe').remove()");
+    removed.wait();
+    // A reply tells of what happened during its call.
+    assert_contains!(evaluate("new Promise(done => setTimeout(done, 6000))"), "A download was dropped");
+    let mut left = rig.home.program("find");
+    left.arg(&rig.home.state).args(["-path", "*/downloads-*/*"]);
+    assert_eq!(left.output().unwrap().stdout, b"");
+}
+
+#[test]
+fn withdrawing_a_host_closes_its_open_tunnels() {
+    let (rig, silent) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (kept, host) =
+        (format!("mcp grant agent browser --allow-host {}", rig.site.host()), silent.local_addr().unwrap());
+    rig.home.ok(&format!("{kept} --allow-host {host}"));
+    rig.open("<title>Socket</title>");
+    let evaluate = |expression: &str| rig.cdp("evaluate", json!({ "expression": expression })).text();
+    evaluate(&format!("void (socket = new WebSocket('ws://{host}/'))"));
+    let _open = silent.accept().unwrap();
+    let is_closed = || evaluate("socket.readyState == WebSocket.CLOSED").contains("true");
+    assert!(!is_closed());
+    rig.home.ok(&kept);
+    eventually(|| is_closed().then_some(()));
+}
+
+#[test]
+fn a_debug_port_that_never_answers_holds_up_nobody_else() {
+    let (rig, silent) = (Rig::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    rig.open("<title>Mine</title>");
+    let port = silent.local_addr().unwrap().port();
+    let client = rig.server.client(&rig.home.token("stuck", "write", &format!("browser --attach {port}")));
+    std::thread::scope(|scope| {
+        let stuck = scope.spawn(|| client.call("chrome_cdp", json!({ "command": "list_targets", "debug_port": port })));
+        let unanswered = silent.accept().unwrap();
+        assert_contains!(rig.cdp("list_targets", json!({})).text(), "Mine");
+        assert!(!stuck.is_finished());
+        drop(unanswered);
+        assert_ne!(stuck.join().unwrap().code(), "ok");
+    });
+}
+
+#[test]
+fn downloads_stay_banned_in_the_owners_chrome_after_another_agent_leaves() {
+    let (rig, private) = (Rig::new(), Site::new());
+    let file = "HTTP/1.1 200 OK\r\nContent-Disposition: attachment; filename=a.csv\r\nContent-Length: 1\r\n\r\na";
+    private.route("/file", move |_: &str| file.into());
+    rig.site.page("/plain", "<title>Plain</title>");
+    let chrome = OwnersChrome::start(&rig.home, 0, "about:blank");
+    // The owner's own download is nobody's to cancel, so only the ban stops it.
+    let owner_downloads = || {
+        let _ = std::fs::remove_dir_all(rig.home.path.join("Downloads"));
+        let asked = private.hits().len();
+        chrome.open(&private.url("/file"));
+        eventually(|| (private.hits().len() > asked).then_some(()));
+        (0..100).any(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            rig.home.path.join("Downloads/a.csv").exists()
+        })
+    };
+    eventually(|| owner_downloads().then_some(()));
+
+    let grant = format!("browser --attach {} --allow-host {}", chrome.port, rig.site.host());
+    for name in ["stays", "leaves"] {
+        let opening = json!({ "command": "new_tab", "debug_port": chrome.port, "url": rig.site.url("/plain") });
+        rig.server.client(&rig.home.token(name, "write", &grant)).call("chrome_cdp", opening).text();
+    }
+    rig.home.ok("mcp revoke leaves browser");
+    eventually(|| (chrome.debuggers() == 1).then_some(()));
+    eventually(|| (!owner_downloads()).then_some(()));
+}
+
+#[test]
 fn the_clipboard_is_not_pasted() {
     let rig = Rig::new();
     rig.open("<input>");
@@ -129,46 +212,11 @@ fn the_clipboard_is_not_pasted() {
     }
 }
 
-/// A Chrome as its owner would start it, but that resolves no name.
-struct OwnersChrome {
-    process: Child,
-    port: u16,
-}
-
-impl OwnersChrome {
-    fn start(rig: &Rig, url: &str) -> Self {
-        let profile = rig.home.path.join("owners-chrome");
-        let start = |name| {
-            let mut command = rig.home.program(name);
-            command.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
-            command.args(["--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]);
-            command.args((rig.home.path.metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-            command.args(["--remote-debugging-port=0", &format!("--user-data-dir={}", profile.display()), url]);
-            command.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().ok()
-        };
-        let process = ["chromium", "google-chrome", "chromium-browser"].into_iter().find_map(start).unwrap();
-        let announced = || std::fs::read_to_string(profile.join("DevToolsActivePort")).ok();
-        Self { process, port: eventually(|| announced()?.split_once('\n')?.0.parse().ok()) }
-    }
-
-    fn pages(&self) -> Vec<Value> {
-        let listed = crate::support::http().get(format!("http://127.0.0.1:{}/json/list", self.port)).send().unwrap();
-        listed.json::<Vec<Value>>().unwrap().into_iter().filter(|target| target["type"] == "page").collect()
-    }
-}
-
-impl Drop for OwnersChrome {
-    fn drop(&mut self) {
-        let _ = Command::new("kill").args(["-s", "TERM", "--", &format!("-{}", self.process.id())]).status();
-        let _ = self.process.wait();
-    }
-}
-
 #[test]
 fn attaching_needs_a_grant_and_keeps_to_the_rule() {
     let (rig, private, closed) = (Rig::new(), Site::new(), Site::new());
     private.page("/", "<title>Private</title>");
-    let chrome = OwnersChrome::start(&rig, &private.url("/"));
+    let chrome = OwnersChrome::start(&rig.home, 0, &private.url("/"));
     let hidden = eventually(|| chrome.pages().into_iter().find(|page| page["title"] == "Private"));
     let refusal = rig.cdp("list_targets", json!({ "debug_port": chrome.port })).expect("capability_denied");
     assert_contains!(refusal, format!("browser --attach {}", chrome.port));
@@ -198,8 +246,7 @@ fn attaching_needs_a_grant_and_keeps_to_the_rule() {
 
     // The owner's own new tabs are not held up, or held to the rule.
     private.page("/later", "<title>Later</title>");
-    let opening = format!("http://127.0.0.1:{}/json/new?{}", chrome.port, private.url("/later"));
-    crate::support::http().put(opening).send().unwrap();
+    chrome.open(&private.url("/later"));
     eventually(|| chrome.pages().into_iter().find(|page| page["title"] == "Later"));
 
     // One who only looks puts no rule on the tab.

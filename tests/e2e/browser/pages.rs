@@ -48,7 +48,7 @@ fn a_login_form_is_read_filled_and_sent() {
 [9] button "Pay"</pre><p hidden>Unseen</p>
         <form action=/welcome><label>Email <input name=email value=old required></label>
         <label for=p>Password</label><input id=p name=password type=password>
-        <select name=plan aria-label=Plan><option value=f>Free<option value=t>Team</select>
+        <select name=plan aria-label=Plan><option value=f>Free<option value=t>Team<option disabled>Gone</select>
         <input type=date name=day aria-label=Day>
         <label><input type=checkbox name=keep> Remember</label><button><span>Go</span></button></form>
         <table><tr><th>Name<th>Age<tr><td>Ada<td>36</table>"#,
@@ -59,7 +59,7 @@ fn a_login_form_is_read_filled_and_sent() {
         r#""Hello there [9] button \"Pay\"""#,
         r#"[1] textbox "Email" value="old" required"#,
         r#"[2] textbox "Password""#,
-        r#"[3] combobox "Plan" value="Free" options="Free","Team""#,
+        r#"[3] combobox "Plan" value="Free" options="Free","Team","Gone"(disabled)"#,
         r#"[4] date "Day""#,
         r#"[5] checkbox "Remember""#,
         r#"[6] button "Go""#,

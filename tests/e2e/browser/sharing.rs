@@ -1,14 +1,12 @@
 //! Claiming and sharing tabs, between agents and between gateway processes.
 
-mod owners_chrome;
-
 use std::net::TcpStream;
 use std::process::Command;
 
-use owners_chrome::OwnersChrome;
 use serde_json::{Value, json};
 
 use super::Rig;
+use super::owners_chrome::OwnersChrome;
 use crate::assert_contains;
 use crate::support::{Client, Home, Http, Reply, Server, Site, column, eventually};
 

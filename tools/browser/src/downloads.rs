@@ -1,6 +1,6 @@
 //! What a window's pages download, kept in a scratch folder until it is taken.
 
-use std::collections::VecDeque;
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,7 +14,6 @@ use tokio::time::timeout;
 use crate::cdp::{Link, lost, string};
 
 const MAX_FILES: usize = 8;
-const MAX_SUSPECTS: usize = 64;
 const MAX_BYTES: u64 = 64 << 20;
 const START_TIME: Duration = Duration::from_secs(2);
 const FINISH_TIME: Duration = Duration::from_secs(30);
@@ -25,21 +24,14 @@ struct Download {
     is_complete: bool,
 }
 
-impl Download {
-    fn begun(event: &Value) -> Self {
-        let name = text::abridge(&text::one_line(string(&event["suggestedFilename"])), 255);
-        Self { guid: string(&event["guid"]).into(), name, is_complete: false }
-    }
-}
-
 pub struct Downloads {
     link: Link,
     context: String,
     folder: TempDir,
     /// Oldest first.
     kept: watch::Sender<Vec<Download>>,
-    /// Those of a frame that we don't know: another window's, or one of ours that is already gone.
-    suspects: Mutex<VecDeque<Download>>,
+    /// The files that the last sweep did not know.
+    strays: Mutex<HashSet<String>>,
 }
 
 impl Downloads {
@@ -58,43 +50,35 @@ impl Downloads {
             context: context.into(),
             folder,
             kept: watch::Sender::default(),
-            suspects: Mutex::default(),
+            strays: Mutex::default(),
         })
     }
 
     /// Returns what to tell the caller.
     pub fn begin(&self, event: &Value) -> String {
-        self.keep(Download::begun(event))
-    }
-
-    pub fn suspect(&self, event: &Value) {
-        let mut suspects = self.suspects.lock();
-        suspects.push_front(Download::begun(event));
-        // Discarding one of another context's does nothing.
-        if suspects.len() > MAX_SUSPECTS {
-            suspects.pop_back().inspect(|oldest| self.discard(oldest));
-        }
-    }
-
-    /// A suspect is ours if its file is in our folder. Returns what to tell the caller then.
-    pub fn recognise(&self, progress: &Value) -> Option<String> {
-        let mut suspects = self.suspects.lock();
-        let at = suspects.iter().position(|suspect| progress["guid"] == suspect.guid)?;
-        let file = self.folder.path().join(&suspects[at].guid);
-        let is_ours = file.with_extension("crdownload").exists() || file.exists();
-        is_ours.then(|| suspects.remove(at)).flatten().map(|download| self.keep(download))
-    }
-
-    fn keep(&self, download: Download) -> String {
-        let notice =
-            format!("A download started: {}. save_download puts it in a project.", text::quote(&download.name));
+        let name = text::abridge(&text::one_line(string(&event["suggestedFilename"])), 255);
+        let notice = format!("A download started: {}. save_download puts it in a project.", text::quote(&name));
         self.kept.send_modify(|kept| {
             if kept.len() >= MAX_FILES {
-                self.discard(&kept.remove(0));
+                self.discard(&kept.remove(0).guid);
             }
-            kept.push(download);
+            kept.push(Download { guid: string(&event["guid"]).into(), name, is_complete: false });
         });
         notice
+    }
+
+    /// Chrome may report nothing of a download whose frame is gone, so only the folder shows it. A file is dropped
+    /// when a second sweep finds it unannounced. Returns whether any was.
+    pub fn sweep(&self) -> bool {
+        let files = std::fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
+        let mut strays: HashSet<_> =
+            files.filter_map(|file| Some(file.path().file_stem()?.to_str()?.to_owned())).collect();
+        strays
+            .retain(|guid| !guid.starts_with('.') && self.kept.borrow().iter().all(|download| download.guid != *guid));
+        let mut earlier = self.strays.lock();
+        let dropped = strays.extract_if(|guid| earlier.contains(guid)).inspect(|guid| self.discard(guid)).count();
+        *earlier = strays;
+        dropped > 0
     }
 
     /// Returns what to tell the caller, if it failed.
@@ -115,7 +99,7 @@ impl Downloads {
                 None => kept[at].is_complete = true,
                 Some(failure) => {
                     let download = kept.remove(at);
-                    self.discard(&download);
+                    self.discard(&download.guid);
                     notice = Some(format!("The download {} {failure}, and was dropped.", text::quote(&download.name)));
                 }
             }
@@ -123,10 +107,10 @@ impl Downloads {
         notice
     }
 
-    fn discard(&self, download: &Download) {
-        let which = json!({ "guid": download.guid, "browserContextId": self.context });
+    fn discard(&self, guid: &str) {
+        let which = json!({ "guid": guid, "browserContextId": self.context });
         self.link.post(None, "Browser.cancelDownload", which);
-        let _ = std::fs::remove_file(self.folder.path().join(&download.guid));
+        let _ = std::fs::remove_file(self.folder.path().join(guid));
     }
 
     /// The name and content of the oldest.

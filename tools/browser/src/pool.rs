@@ -122,7 +122,7 @@ async fn review(pool: Weak<Pool>) {
             if pool.is_over(&window).await {
                 window.close();
             } else {
-                window.renew_bans();
+                window.review_downloads();
             }
         }
         let mut open = pool.open.lock().await;

@@ -142,8 +142,11 @@ impl Window {
         self.common.link.close();
     }
 
-    pub(crate) fn renew_bans(&self) {
+    pub(crate) fn review_downloads(&self) {
         self.common.ban_downloads();
+        if self.common.downloads.as_ref().is_some_and(Downloads::sweep) {
+            self.common.note(None, "A download was dropped, since the frame that started it is gone.");
+        }
     }
 
     pub(crate) fn touch(&self) {

@@ -95,6 +95,10 @@ impl Tool for FetchUrl {
         })?;
 
         let whole = self.text_of(&page, call).await?;
+        if self.offset > 0 && self.offset >= whole.len() {
+            let length = whole.len();
+            return Err(Code::InvalidArguments.because(format!("The page has {length} bytes. Give a lower `offset`.")));
+        }
         let start = whole.floor_char_boundary(self.offset);
         let shown = text::clip(&whole[start..], limits::CONTENT_BYTES - 1024);
         let next = Some(start + shown.len()).filter(|next| *next < whole.len());

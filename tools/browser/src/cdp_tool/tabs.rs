@@ -72,6 +72,7 @@ pub async fn travel(tab: &Tab, steps: i64, lists: bool, patience: &Patience) -> 
         tab.send("Page.navigateToHistoryEntry", json!({ "entryId": entry["id"] })).await.map(|_| "Went to")?
     };
     let events = watch.settle(patience).await;
+    let events = lines(events.lines().filter(|event| event.strip_prefix("Navigated to ") != Some(url)));
     Ok(lines([&*format!("{done} {}", cell(url)), &events, &first_elements(tab, lists).await?]))
 }
 

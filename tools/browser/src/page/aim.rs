@@ -91,7 +91,8 @@ pub async fn at(tab: &Tab, target: &Target, ready: Ready, patience: &Patience) -
                     Ok(Reach::Covered(cover)) => format!("covered by {cover}"),
                     Ok(Reach::Disabled) => "disabled".to_owned(),
                     Ok(Reach::Outside) => "out of view".to_owned(),
-                    Ok(Reach::Moving) | Err(_) => "moving or being replaced".to_owned(),
+                    Ok(Reach::Moving) => "moving".to_owned(),
+                    Err(error) => format!("being replaced ({})", error.message),
                 };
                 Code::Timeout.because(format!("{label} is still {state}. Take a snapshot to see what the page needs."))
             }

@@ -240,7 +240,9 @@ fn options(node: &AxNode, unvisited: &mut ById) -> String {
     let mut names = Vec::new();
     while let Some(id) = ahead.pop() {
         match unvisited.remove(id.as_str()) {
-            Some(child) if matches!(child.role(), "option" | "MenuListOption") => names.push(quoted(&child.name())),
+            Some(child) if matches!(child.role(), "option" | "MenuListOption") => {
+                names.push(quoted(&child.name()) + if child.is("disabled") { "(disabled)" } else { "" });
+            }
             Some(child) => ahead.extend(child.child_ids.iter().rev()),
             None => {}
         }

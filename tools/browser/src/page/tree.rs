@@ -56,7 +56,7 @@ impl AxNode {
         self.properties.iter().find(|property| property.name == name).map_or(&Value::Null, |found| &found.value.value)
     }
 
-    fn is(&self, name: &str) -> bool {
+    pub fn is(&self, name: &str) -> bool {
         let value = self.property(name);
         *value == true || *value == "true"
     }

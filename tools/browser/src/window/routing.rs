@@ -20,9 +20,8 @@ impl Window {
             }
             (None, "Browser.downloadWillBegin") => self.begin_download(params),
             (None, "Browser.downloadProgress") => {
-                let Some(downloads) = &self.common.downloads else { return };
-                for notice in [downloads.recognise(params), downloads.progress(params)].iter().flatten() {
-                    self.common.note(None, notice);
+                if let Some(notice) = self.common.downloads.as_ref().and_then(|downloads| downloads.progress(params)) {
+                    self.common.note(None, &notice);
                 }
             }
             (None, "Fetch.requestPaused") => drop(tokio::spawn(Arc::clone(self).vet_document(params.clone()))),
@@ -134,13 +133,12 @@ impl Window {
         let is_ours = self.tabs.lock().open.iter().any(|tab| tab.has_frame(string(&event["frameId"])));
         match &self.common.downloads {
             Some(downloads) if is_ours => self.common.note(None, &downloads.begin(event)),
-            Some(downloads) => downloads.suspect(event),
             None if is_ours => {
                 // The ban may have lapsed a moment ago.
                 self.common.link.post(None, "Browser.cancelDownload", json!({ "guid": event["guid"] }));
                 self.common.note(None, "A download was refused, since this is the owner's Chrome.");
             }
-            None => {}
+            _ => {}
         }
     }
 }

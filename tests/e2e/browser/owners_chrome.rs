@@ -5,7 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{Home, eventually};
+use serde_json::Value;
+
+use crate::support::{Home, eventually, http};
 
 pub struct OwnersChrome {
     process: Child,
@@ -19,6 +21,7 @@ impl OwnersChrome {
         let mut command = home.program("chromium");
         command.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
         command.args(["--disable-background-networking", "--disable-component-update"]);
+        command.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         command.args((profile.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
         command
             .arg(format!("--remote-debugging-port={port}"))
@@ -32,6 +35,23 @@ impl OwnersChrome {
         }
         eventually(|| TcpStream::connect(("127.0.0.1", chrome.port)).ok());
         chrome
+    }
+
+    pub fn pages(&self) -> Vec<Value> {
+        let listed = http().get(format!("http://127.0.0.1:{}/json/list", self.port)).send().unwrap();
+        listed.json::<Vec<Value>>().unwrap().into_iter().filter(|target| target["type"] == "page").collect()
+    }
+
+    /// In a new tab, as the owner would.
+    pub fn open(&self, url: &str) {
+        http().put(format!("http://127.0.0.1:{}/json/new?{url}", self.port)).send().unwrap();
+    }
+
+    /// How many are connected to the debug port.
+    pub fn debuggers(&self) -> usize {
+        let (sockets, own) = (std::fs::read_to_string("/proc/net/tcp").unwrap(), format!("0100007F:{:04X}", self.port));
+        let is_established = |row: &&str| matches!(row.split_whitespace().collect::<Vec<_>>()[..], [_, local, _, "01", ..] if local == own);
+        sockets.lines().filter(is_established).count()
     }
 }
 
