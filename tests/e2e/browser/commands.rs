@@ -115,7 +115,8 @@ fn tabs_open_travel_and_close_with_arguments_in_any_form() {
     rig.cdp("release_target", bearer).text();
 
     evaluate(&rig, "'hush'");
-    let tab = rig.cdp("list_targets", json!({})).record()["targets"][0]["id"].clone();
+    let tab =
+        rig.client.call("browser_gateway", json!({ "action": "discover" })).record()["pages"][0]["targetId"].clone();
     rig.client.call("browser_gateway", json!({ "action": "claim", "targetId": tab })).text();
     let payload = json!({ "url": rig.site.url("/?hush") });
     rig.client.call(
