@@ -111,6 +111,7 @@ fn a_download_stays_in_scratch_until_it_is_saved() {
     rig.site.route("/report", move |_: &str| format!("{head} 4\r\n\r\na,b\n"));
     rig.open("<a href=/report>Report</a>");
     assert_contains!(rig.cdp("click", json!({ "selector": "a" })).text(), "A download started");
+    assert_ne!(rig.cdp("save_download", json!({ "outputPath": "README.md/saved.csv" })).code(), "ok");
     assert_contains!(rig.cdp("save_download", json!({ "outputPath": "saved.csv" })).text(), "report.csv");
     assert_eq!(rig.home.read("saved.csv"), "a,b\n");
     assert!(!rig.home.path.join("Downloads").exists());

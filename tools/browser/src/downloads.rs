@@ -14,10 +14,12 @@ use tokio::time::timeout;
 use crate::cdp::{Link, lost, string};
 
 const MAX_FILES: usize = 8;
-const MAX_BYTES: u64 = 64 << 20;
+/// As much as a project takes in one edit.
+const MAX_BYTES: u64 = superagent_host::tree::MAX_FILE_BYTES as u64;
 const START_TIME: Duration = Duration::from_secs(2);
 const FINISH_TIME: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 struct Download {
     guid: String,
     name: String,
@@ -113,8 +115,11 @@ impl Downloads {
         let _ = std::fs::remove_file(self.folder.path().join(guid));
     }
 
-    /// The name and content of the oldest.
-    pub async fn take(&self) -> Result<(String, Vec<u8>)> {
+    /// Gives `store` the oldest, which is kept if that fails. Returns its name too.
+    pub async fn take<T, F: Future<Output = Result<T>>>(
+        &self,
+        store: impl FnOnce(Vec<u8>) -> F,
+    ) -> Result<(String, T)> {
         let mut changes = self.kept.subscribe();
         let waited = async {
             let _ = timeout(START_TIME, changes.wait_for(|kept| !kept.is_empty())).await;
@@ -128,19 +133,17 @@ impl Downloads {
         if !is_over {
             return Err(Code::Timeout.because("The download is still running. Ask for it again."));
         }
-        let mut taken = None;
-        self.kept.send_modify(|kept| {
-            taken = kept.first().is_some_and(|download| download.is_complete).then(|| kept.remove(0));
-        });
-        let download = taken.ok_or_else(|| {
+        let oldest = self.kept.borrow().first().filter(|download| download.is_complete).cloned();
+        let download = oldest.ok_or_else(|| {
             Code::NotFound.because(format!(
                 "No download is waiting. Click the link to a file of at most {} MiB first.",
                 MAX_BYTES >> 20
             ))
         })?;
-        let path = self.folder.path().join(&download.guid);
-        let content = tokio::fs::read(&path).await;
-        let _ = tokio::fs::remove_file(path).await;
-        Ok((download.name, content.map_err(ToolError::internal)?))
+        let content = tokio::fs::read(self.folder.path().join(&download.guid)).await.map_err(ToolError::internal)?;
+        let stored = store(content).await?;
+        self.kept.send_modify(|kept| kept.retain(|other| other.guid != download.guid));
+        self.discard(&download.guid);
+        Ok((download.name, stored))
     }
 }

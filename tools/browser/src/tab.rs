@@ -235,10 +235,9 @@ impl Tab {
         self.common.events.lock().after(after, &self.id)
     }
 
-    /// The name and content of the oldest download of this connection's that is not yet taken.
-    pub async fn take_download(&self) -> Result<(String, Vec<u8>)> {
+    pub fn downloads(&self) -> Result<&crate::downloads::Downloads> {
         match &self.common.downloads {
-            Some(downloads) => downloads.take().await,
+            Some(downloads) => Ok(downloads),
             None => Err(Code::UnsupportedOperation.because(
                 "Nothing is downloaded in the owner's Chrome. Leave out debugPort to use a Chrome of your own.",
             )),

@@ -74,8 +74,7 @@ async fn perform(browsers: &Browsers, call: &Call, window: &Window, tab: &Arc<Ta
             return files::store(browsers, call, &path, bytes).await;
         }
         Action::SaveDownload { path } => {
-            let (name, bytes) = tab.take_download().await?;
-            let stored = files::store(browsers, call, &path, bytes).await?;
+            let (name, stored) = tab.downloads()?.take(|bytes| files::store(browsers, call, &path, bytes)).await?;
             return Ok(followed_by(stored, &format!("The site called it {}.", text::quote(&name))));
         }
         Action::Console { after, pattern } => return Ok(reading::log(tab.console(after), after, pattern)),
