@@ -26,6 +26,9 @@ const REGISTERING: [&str; 2] = ["superagent_register_project", "superagent_impor
 /// Their examples ask for a grant, which a client without one must wait for.
 const WIDENING: [&str; 2] = ["superagent_grant_project_access", "superagent_request_project_access"];
 
+/// Their examples name a session, which this connection doesn't have.
+const ON_A_SESSION: [&str; 8] = ["output", "wait", "send", "key", "input", "interrupt", "stop", "delete"];
+
 /// The refusal that scope and mode give, whatever the arguments.
 fn hidden_by(effect: &str, scope: &str, mode: &str) -> Option<&'static str> {
     match (effect, mode, scope) {
@@ -49,6 +52,7 @@ fn expected(tool: &Value, scope: &str, mode: &str, grant: Grant) -> &'static str
     let name = tool["name"].as_str().unwrap();
     match grant {
         _ if REGISTERING.contains(&name) => "approval_required",
+        _ if name.strip_prefix("superagent_agents_").is_some_and(|verb| ON_A_SESSION.contains(&verb)) => "not_found",
         _ if WIDENING.contains(&name) && ungranted => "approval_required",
         Grant::None | Grant::Expired | Grant::AllOthers if tool["service"].is_string() => "grant_missing",
         _ if tool["capability"].is_null() && tool["service"].is_null() => {
@@ -87,6 +91,9 @@ impl Case<'_> {
         self.home.write("README.md", "# Demo\n");
         if self.owner.call("get_project", json!({ "projectId": "demo" })).code() != "ok" {
             self.owner.call("register_project", json!({ "name": "demo", "root": self.home.demo })).text();
+        }
+        if tool["name"] == "superagent_agents_spawn" {
+            self.client.call("agents_delete", json!({ "name": tool["example"]["name"], "force": true }));
         }
         let needed = tool["capability"].as_str();
         let others: Vec<_> = CAPABILITIES.into_iter().filter(|&capability| Some(capability) != needed).collect();

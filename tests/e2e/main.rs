@@ -11,6 +11,7 @@ mod catalog;
 mod cli;
 mod clients;
 mod commands;
+mod delegate;
 mod files;
 mod gate;
 mod git;

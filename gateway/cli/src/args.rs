@@ -1,5 +1,6 @@
 //! The command line's grammar. Help, completions and `capabilities` derive from it.
 
+mod agents;
 mod clients;
 mod mcp;
 mod setup;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use superagent_server::{AuthMode, Options, parse_public_url};
 
+pub use self::agents::*;
 pub use self::clients::*;
 pub use self::mcp::*;
 pub use self::setup::*;
@@ -68,6 +70,11 @@ pub enum Command {
     Push(Push),
     /// Copy a file or folder from a project to this machine
     Pull(Pull),
+    /// Terminal sessions and jobs of coding CLIs
+    Agents {
+        #[command(subcommand)]
+        action: Option<Agents>,
+    },
     /// Show the server, the mode and what waits for you
     Status,
     /// Stop the running servers
@@ -90,6 +97,14 @@ pub enum Command {
     },
     #[command(subcommand, hide = true)]
     Detached(Detached),
+}
+
+/// What this program is when it starts itself in the background.
+#[derive(Debug, Subcommand)]
+pub enum Detached {
+    #[command(flatten)]
+    Tunnel(TunnelRole),
+    Terminal { id: String, #[arg(long)] allow_dangerous: bool },
 }
 
 #[derive(Debug, Args)]

@@ -15,7 +15,7 @@ use clap::Parser;
 use superagent_tunnels::BoundedLog;
 use tracing_subscriber::EnvFilter;
 
-use crate::args::{Cli, Command, Detached};
+use crate::args::{Cli, Command, Detached, TunnelRole};
 use crate::failure::Failure;
 use crate::report::Format;
 
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
     let filter = EnvFilter::try_from_env("SUPERAGENT_LOG").unwrap_or_else(|_| EnvFilter::new("superagent=warn"));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
     match &cli.command {
-        Some(Command::Detached(Detached::Server { log, .. })) => {
+        Some(Command::Detached(Detached::Tunnel(TunnelRole::Server { log, .. }))) => {
             logger.with_ansi(false).with_writer(Mutex::new(BoundedLog::new(log.clone()))).init();
         }
         _ => logger.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init(),

@@ -1,6 +1,7 @@
 //! From a parsed command line to the verb that carries it out.
 
 mod access;
+mod agents;
 mod clients;
 mod oversight;
 mod projects;
@@ -17,7 +18,7 @@ mod work;
 
 use std::path::Path;
 
-use crate::args::{Cli, Command, Mcp, OneCall, Remote, Security, Setup, Token};
+use crate::args::{Agents, Cli, Command, Detached, Mcp, OneCall, Remote, Security, Setup, Token};
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 use crate::report::{Format, Report};
@@ -36,7 +37,9 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
     match command {
         Command::Serve(options) => serve::foreground(options, format).await,
         Command::Mcp(Mcp::Tunnel { action }) => tunnel::run(action, format).await,
-        Command::Detached(role) => tunnel::run_detached(role).await,
+        Command::Detached(Detached::Terminal { id, allow_dangerous }) => agents::keep(&id, allow_dangerous).await,
+Command::Detached(Detached::Tunnel(role)) => tunnel::run_detached(role).await,
+Command::Agents { action } => agents::run(action.unwrap_or(Agents::List)).await,
         Command::McpServer(options) => serve::stdio(options).await,
         Command::Mcp(Mcp::OneCall(verb)) => one_call(verb).await,
         Command::Mcp(Mcp::Clients(verb)) => clients::run(verb, format).await,

@@ -44,6 +44,7 @@ impl Catalog {
             chains::tools(),
             crate::upstreams::relay::tools(),
             crate::web::tools(),
+            superagent_delegate::tools(),
             owner::tools(),
         ];
         let all = (tools.into_iter().flatten().map(|entry| (Kind::Tool, entry)))

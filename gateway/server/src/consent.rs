@@ -11,6 +11,7 @@ use superagent_core::{Capabilities, Capability, Code, Effect, Grant, Mode, Proje
 use superagent_store::{Connection, ConnectionKind, from_oauth_scope};
 
 use crate::launch::new_connection;
+use crate::owner::Profiles;
 use crate::policy::Policy;
 use crate::{Gateway, now};
 
@@ -63,6 +64,10 @@ fn offer_service(service: Service) -> OfferedService {
     let meaning = match service {
         Service::Browser => "Use a Chrome of its own on public sites. It can send out what it has read.",
         Service::Web => "Fetch public web pages. It can send out what it has read.",
+        Service::Brain => "Keep notes, files and tasks of its own, outside your projects.",
+        Service::Delegate(_) => {
+            "Run this coding CLI where it may run commands, with the network. It could read your login."
+        }
         Service::Upstream(_) => "Use this upstream server. It runs with your rights, outside every project's limits.",
     };
     OfferedService { name: service.to_string(), meaning }
@@ -121,7 +126,7 @@ impl auth::Directory for Gateway {
         };
         Ok(Offer {
             projects: projects.into_iter().map(|project| offer_project(project)).collect(),
-            services: policy.services().map(offer_service).collect(),
+            services: self.services(&policy, Profiles::Installed).map(offer_service).collect(),
             connections: earlier.filter_map(offer_connection).take(OFFERED_CONNECTIONS).collect(),
             notices,
         })
@@ -163,7 +168,10 @@ impl auth::Directory for Gateway {
             }
         }
         for choice in admission.services {
-            let Some(service) = policy.services().find(|it| it.to_string() == choice.service) else { continue };
+            let Some(service) = self.services(&policy, Profiles::Installed).find(|it| it.to_string() == choice.service)
+            else {
+                continue;
+            };
             let ticked = ServiceGrant { ask: choice.ask, ..ServiceGrant::new(service, now) };
             match connection.services.iter_mut().find(|carried| carried.service == ticked.service) {
                 Some(carried) => carried.ask |= ticked.ask,

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use superagent_browser::Browsers;
+use superagent_delegate::Delegates;
 use superagent_store::Store;
 use superagent_workspace::Workspaces;
 use tokio_util::sync::CancellationToken;
@@ -56,6 +57,7 @@ pub struct Gateway {
     pub(crate) in_flight: InFlight,
     pub(crate) workspaces: Arc<Workspaces>,
     pub(crate) browsers: Browsers,
+    pub(crate) delegates: Delegates,
     pub(crate) outlook: Outlook,
     pub(crate) launch: OnceLock<Launch>,
     /// Set while this process serves HTTP.
@@ -76,6 +78,11 @@ impl Gateway {
         };
         let gateway = Arc::new_cyclic(|gateway| Self {
             browsers: Browsers::new(state.path().join("browser"), Arc::clone(&workspaces), Arc::new(outlook(gateway))),
+            delegates: Delegates::new(
+                state.path().join("delegate"),
+                Arc::clone(&workspaces),
+                Arc::new(outlook(gateway)),
+            ),
             outlook: outlook(gateway),
             workspaces,
             catalog: Catalog::built_in(),
@@ -113,6 +120,7 @@ impl Gateway {
         self.stop();
         self.workspaces.commands.end_all().await;
         self.workspaces.transfers.end_all().await;
+        self.delegates.end_jobs().await;
         self.calls.close();
         if tokio::time::timeout(DRAIN_TIME, self.calls.wait()).await.is_err() {
             tracing::warn!("{} calls were still running at shutdown", self.calls.len());
@@ -134,6 +142,12 @@ impl AsRef<Self> for Gateway {
 impl AsRef<Browsers> for Gateway {
     fn as_ref(&self) -> &Browsers {
         &self.browsers
+    }
+}
+
+impl AsRef<Delegates> for Gateway {
+    fn as_ref(&self) -> &Delegates {
+        &self.delegates
     }
 }
 

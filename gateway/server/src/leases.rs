@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use superagent_core::{Effect, Scope};
+use superagent_core::Scope;
 use superagent_workspace::Lease;
 
 use crate::{Caller, Gateway};
@@ -36,18 +36,8 @@ impl Gateway {
         }
     }
 
-    async fn still_holds(
-        &self,
-        Lease { connection, project: then, capabilities, outright, blocklist }: &Lease,
-    ) -> bool {
-        let Ok(standing) = self.standing(&Caller::new(connection.clone(), Scope::Admin)).await else { return false };
-        let Ok(now) = standing.project(then.id.as_str()) else { return false };
-        let granted = standing.grant(&now.id).is_some_and(|grant| {
-            (*capabilities - grant.capabilities).is_empty() && (*outright - grant.outright()).is_empty()
-        });
-        let same_place = now.root == then.root && now.target == then.target;
-        let same_terms = now.enabled && same_place && now.allowances.includes(&then.allowances);
-        let none_newly_blocked = standing.blocklist.folded_paths().all(|path| blocklist.covers(path));
-        same_terms && none_newly_blocked && (standing.is_owner() || granted && standing.mode.allows(Effect::Dangerous))
+    async fn still_holds(&self, lease: &Lease) -> bool {
+        let standing = self.standing(&Caller::new(lease.connection.clone(), Scope::Admin)).await;
+        standing.is_ok_and(|standing| lease.holds(&standing))
     }
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod chains;
 mod consent;
 mod controls;
+mod delegation;
 mod dispatch;
 mod documents;
 mod error;

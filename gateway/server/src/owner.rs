@@ -16,6 +16,8 @@ pub(crate) use self::settings::resolve;
 
 use crate::catalog::Entry;
 
+pub(crate) use self::services::Profiles;
+
 pub(crate) fn tools() -> Vec<Entry> {
     let own = vec![
         Entry::of::<server::Status>(),

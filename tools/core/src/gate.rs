@@ -199,12 +199,25 @@ pub fn decide<S>(
     approval: Approval,
     patience: Patience,
 ) -> Result<Cleared<S>> {
-    admit(standing, &request.name, request.effect)?;
+    let call = permit(standing, &request.name, request.effect, &request.needs, approval, patience)?;
+    Ok(Cleared { body: request.body, call })
+}
+
+/// The same decision, for needs that show only once a call runs, such as those of a stored session.
+pub fn permit(
+    standing: &Arc<Standing>,
+    name: &str,
+    effect: Effect,
+    needs: &[Need],
+    approval: Approval,
+    patience: Patience,
+) -> Result<Call> {
+    admit(standing, name, effect)?;
     let approved = approval == Approval::Given || standing.is_owner();
     let mut permits = Vec::new();
     let mut asks = Vec::new();
 
-    for need in &request.needs {
+    for need in needs {
         match need {
             Need::Project { route, capabilities } => {
                 let (project, folder) = routing::resolve(standing, route)?;
@@ -243,7 +256,7 @@ pub fn decide<S>(
     if !approved && !asks.is_empty() {
         return Err(Code::ApprovalRequired.because(format!("The owner must approve {}.", asks.join(" and "))));
     }
-    Ok(Cleared { body: request.body, call: Call { standing: Arc::clone(standing), permits, approved, patience } })
+    Ok(Call { standing: Arc::clone(standing), permits, approved, patience })
 }
 
 /// What the caller may do in `project` without asking, provided that `needed` is granted at all.

@@ -11,7 +11,9 @@ use crate::{Code, Millis, Result, ToolError, text};
 pub enum Service {
     Browser,
     Web,
+    Brain,
     Upstream(String),
+    Delegate(String),
 }
 
 impl Service {
@@ -20,12 +22,18 @@ impl Service {
         plain_name(name).map(Self::Upstream)
     }
 
+    /// `name` is as for [`Self::upstream`].
+    pub fn delegate(name: &str) -> Result<Self> {
+        plain_name(name).map(Self::Delegate)
+    }
+
     /// Without its kind.
     pub fn name(&self) -> &str {
         match self {
             Self::Browser => "browser",
             Self::Web => "web",
-            Self::Upstream(name) => name,
+            Self::Brain => "brain",
+            Self::Upstream(name) | Self::Delegate(name) => name,
         }
     }
 }
@@ -45,8 +53,9 @@ fn plain_name(given: &str) -> Result<String> {
 impl fmt::Display for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Browser | Self::Web => f.write_str(self.name()),
+            Self::Browser | Self::Web | Self::Brain => f.write_str(self.name()),
             Self::Upstream(name) => write!(f, "upstream:{name}"),
+            Self::Delegate(name) => write!(f, "delegate:{name}"),
         }
     }
 }
@@ -59,9 +68,13 @@ impl std::str::FromStr for Service {
         match word.split_once(':').unwrap_or(("service", &word)) {
             ("service", "browser") => Ok(Self::Browser),
             ("service", "web") => Ok(Self::Web),
+            ("service", "brain") => Ok(Self::Brain),
+            ("delegate", name) => Self::delegate(name),
             ("upstream", name) => Self::upstream(name),
-            _ => Err(Code::InvalidArguments
-                .because(format!("{} is no service. Write browser, web or upstream:NAME.", text::quote(written)))),
+            _ => Err(Code::InvalidArguments.because(format!(
+                "{} is no service. Write browser, web, brain, upstream:NAME or delegate:NAME.",
+                text::quote(written)
+            ))),
         }
     }
 }

@@ -35,6 +35,8 @@ pub struct Launch {
     pub network: bool,
     /// Folders of the gateway's own that it may read and write, under the same paths.
     pub shared: Vec<PathBuf>,
+    /// Paths of this machine that it may read besides the usual ones, such as where a program is installed.
+    pub readable: Vec<PathBuf>,
     /// Standard error goes with standard output, in the order written.
     pub merges_output: bool,
 }

@@ -16,10 +16,9 @@ use parking_lot::Mutex;
 use superagent_core::{Call, Code, Entry, Result, ToolError, text};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
-pub use self::job::Lease;
 use self::job::{Job, Order, Progress, Stop};
 use self::start::Start;
-use crate::Workspaces;
+use crate::{Lease, Workspaces};
 
 const RUNNING_PER_CONNECTION: usize = 32;
 const ENDED_PER_CONNECTION: usize = 32;

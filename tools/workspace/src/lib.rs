@@ -5,10 +5,12 @@
 #![warn(clippy::large_futures)]
 
 mod commands;
+pub mod database;
 mod edit;
 mod files;
 pub mod git;
 mod html;
+mod lease;
 mod lock;
 pub mod notes;
 mod parsing;
@@ -26,7 +28,8 @@ pub use self::edit::exact::write_exactly;
 pub use self::html::markdown_of;
 pub use self::parsing::run_if_document_reader;
 
-pub use self::commands::{Commands, Lease};
+pub use self::commands::Commands;
+pub use self::lease::Lease;
 
 /// What the tools share on this machine.
 pub struct Workspaces {
@@ -36,6 +39,7 @@ pub struct Workspaces {
     pub commands: Commands,
     pub transfers: transfer::Transfers,
     pub history: undo::Histories,
+    plans: database::Database,
 }
 
 impl Workspaces {
@@ -45,6 +49,7 @@ impl Workspaces {
             transfers: transfer::Transfers::default(),
             sandbox: Sandbox::new(folder.join("sandbox")),
             history: undo::Histories::open(&folder).await?,
+            plans: notes::database(&folder),
             folder,
         })
     }

@@ -8,8 +8,11 @@ mod tasks;
 use std::fmt::Write;
 
 use superagent_core::boundary::Access;
-use superagent_core::{Entry, text};
+use superagent_core::{Call, Entry, Result, text};
 use superagent_host::{Host, Kind, Window};
+
+pub use self::skills::skill_folder;
+pub(crate) use self::store::database;
 
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 const SKILLS_NAMED: usize = 20;
@@ -48,6 +51,15 @@ pub async fn pointers(host: &dyn Host) -> String {
         let _ = writeln!(lines, "Skills: {}{more} (superagent_get_skills, superagent_use_skill)", names.join(", "));
     }
     lines
+}
+
+/// The project's plan and checklist as Markdown, for those that it has. The caller checks for `planning`.
+pub async fn plan_and_checklist(workspaces: &crate::Workspaces, call: &Call) -> Result<String> {
+    let board = store::update(workspaces, call, None, store::Keep::Nothing, |_| Ok(())).await?;
+    let checklist = if board.tasks.is_empty() { String::new() } else { tasks::checklist(&board.tasks) };
+    let parts = [("implementation plan", board.plan), ("checklist", checklist)].into_iter();
+    let parts = parts.filter(|(_, text)| !text.is_empty());
+    Ok(parts.map(|(title, text)| format!("\n\n## The project's {title}\n\n{}", text.trim_end())).collect())
 }
 
 /// The readable files in `folder` with one of `names` in any letter case, resolved and relative to the root.

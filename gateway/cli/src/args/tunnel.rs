@@ -165,7 +165,7 @@ pub enum Config {
 
 /// What the command starts itself as, to work in the background.
 #[derive(Debug, Subcommand)]
-pub enum Detached {
+pub enum TunnelRole {
     Server { setup: String, log: PathBuf },
     Supervisor { port: u16 },
 }

@@ -84,7 +84,7 @@ fn options(launch: &Launch) -> Result<Options> {
     Ok(Options { allow_dangerous: launch.allow_dangerous, ..args::options_from_environment()? })
 }
 
-async fn open(options: Options) -> Result<Arc<Gateway>> {
+pub(super) async fn open(options: Options) -> Result<Arc<Gateway>> {
     let gateway = Gateway::open(StateDir::from_environment()?, options).await?;
     let (interrupted, stopping) = (interruption()?, Arc::clone(&gateway));
     tokio::spawn(async move {

@@ -9,19 +9,29 @@ use super::connections::ready_for_a_grant;
 use crate::Gateway;
 use crate::policy::Policy;
 
-impl Policy {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Profiles {
+    All,
+    Installed,
+}
+
+impl Gateway {
     /// Every service that can be granted now.
-    pub fn services(&self) -> impl Iterator<Item = Service> {
-        self.upstreams
-            .iter()
-            .map(|upstream| Service::Upstream(upstream.name.clone()))
-            .chain([Service::Browser, Service::Web])
+    pub(crate) fn services(&self, policy: &Policy, which: Profiles) -> impl Iterator<Item = Service> {
+        let profiles = self.delegates.profiles().unwrap_or_default().into_iter();
+        let profiles = profiles.filter(move |profile| which == Profiles::All || profile.is_installed());
+        (policy.upstreams.iter().map(|upstream| Service::Upstream(upstream.name.clone())))
+            .chain([Service::Browser, Service::Web, Service::Brain])
+            .chain(profiles.map(|profile| Service::Delegate(profile.name)))
     }
 
-    fn service(&self, typed: &str) -> Result<Service> {
+    fn service(&self, policy: &Policy, typed: &str) -> Result<Service> {
+        if let Ok(Service::Delegate(name)) = typed.parse() {
+            return Ok(Service::Delegate(self.delegates.profile(&name)?.name));
+        }
         let wanted = typed.trim().to_ascii_lowercase();
-        self.services().find(|service| typed.parse().as_ref() == Ok(service)).ok_or_else(|| {
-            let names: Vec<_> = self.services().map(|service| service.to_string()).collect();
+        self.services(policy, Profiles::All).find(|service| typed.parse().as_ref() == Ok(service)).ok_or_else(|| {
+            let names: Vec<_> = self.services(policy, Profiles::All).map(|service| service.to_string()).collect();
             Code::NotFound.because(format!(
                 "There is no service {}.{} `superagent mcp list` shows each NAME for upstream:NAME.",
                 text::quote(typed),
@@ -36,7 +46,7 @@ impl Policy {
 pub(super) struct GrantService {
     /// An id, or a name that only one connection has.
     connection: String,
-    /// browser, web or upstream:NAME.
+    /// browser, web, brain, upstream:NAME or delegate:NAME.
     service: String,
     /// Each call waits for approval.
     #[serde(default)]
@@ -66,10 +76,10 @@ impl Tool for GrantService {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let (policy, now) = (gateway.policy().await?, call.standing().now);
-        let (connection, service) = (policy.client(&self.connection)?, policy.service(&self.service)?);
+        let (connection, service) = (policy.client(&self.connection)?, gateway.service(&policy, &self.service)?);
         let allowed_hosts: Vec<_> =
             self.allowed_hosts.iter().map(|it| crate::web::host_and_port(it)).collect::<Result<_>>()?;
-        if !allowed_hosts.is_empty() && matches!(service, Service::Upstream(_))
+        if !allowed_hosts.is_empty() && !matches!(service, Service::Browser | Service::Web)
             || !self.debug_ports.is_empty() && service != Service::Browser
         {
             return Err(Code::InvalidArguments
@@ -89,6 +99,8 @@ impl Tool for GrantService {
 
         let note = if grant.service == Service::Web {
             None
+        } else if matches!(grant.service, Service::Delegate(_)) {
+            Some("Its jobs and sessions get the network and a copy of that CLI's login, which the client could read.")
         } else if !grant.debug_ports.is_empty() {
             Some("It can act as you on every site that this Chrome is signed in to.")
         } else if connection.scope == Scope::Read {
@@ -124,7 +136,12 @@ impl Tool for RevokeService {
 
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let policy = gateway.policy().await?;
-        let (connection, service) = (&policy.client(&self.connection)?.id, policy.service(&self.service)?);
+        let connection = &policy.client(&self.connection)?.id;
+        let service = match self.service.parse() {
+            // Its profile may be gone from the owner's file.
+            Ok(service @ Service::Delegate(_)) => service,
+            _ => gateway.service(&policy, &self.service)?,
+        };
         let revoked = gateway.store.remove_service_grant(connection, &service).await?;
         Ok(json!({ "connection": connection, "service": service.to_string(), "revoked": revoked }).into())
     }

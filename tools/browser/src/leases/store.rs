@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use superagent_core::{Code, Millis, Result, ToolError};
 use superagent_host::blocking;
+use superagent_workspace::database::{failed, migrate, pending};
 
 use super::ledger::Ledger;
 use super::locks::{Lock, Locks};
@@ -99,7 +100,7 @@ impl Store {
         };
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         // Each time, since a newer release may take over the file while this process runs.
-        migrate(&transaction)?;
+        migrate(&transaction, &MIGRATIONS)?;
         // By identity first: one browser may be forwarded to a second port.
         let select = "SELECT port, ledger FROM ledgers WHERE identity = ?2 OR port = ?1 ORDER BY identity = ?2 DESC";
         let row = transaction.query_row(select, params![port, identity], |row| Ok((row.get(0)?, row.get(1)?)));
@@ -129,26 +130,11 @@ impl Store {
         drop(std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path));
         let database = Connection::open(path).map_err(failed)?;
         database.busy_timeout(BUSY_WAIT).map_err(failed)?;
-        applied_migrations(&database)?;
+        pending(&database, &MIGRATIONS)?;
         // No lease outlives a power cut, as its browser doesn't.
         database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL").map_err(failed)?;
         Ok(database)
     }
-}
-
-fn applied_migrations(database: &Connection) -> Result<usize> {
-    let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(failed)?;
-    Some(version as usize).filter(|version| *version <= MIGRATIONS.len()).ok_or_else(|| {
-        Code::UnsupportedOperation
-            .because("The leases were saved by a newer release. The owner can upgrade Superagent.")
-    })
-}
-
-fn migrate(database: &Connection) -> Result<()> {
-    for (migration, number) in MIGRATIONS.iter().zip(1..).skip(applied_migrations(database)?) {
-        database.execute_batch(&format!("{migration}; PRAGMA user_version = {number}")).map_err(failed)?;
-    }
-    Ok(())
 }
 
 fn now() -> Millis {
@@ -157,11 +143,4 @@ fn now() -> Millis {
 
 fn busy() -> ToolError {
     Code::ServerBusy.because("Other calls hold the leases. Try again.")
-}
-
-fn failed(error: rusqlite::Error) -> ToolError {
-    match error.sqlite_error_code() {
-        Some(rusqlite::ErrorCode::DatabaseBusy) => busy(),
-        _ => ToolError::internal(error),
-    }
 }

@@ -69,6 +69,7 @@ impl Request {
         let readable: Vec<_> = policy::system_folders()
             .chain(std::mem::take(&mut toolchains.readable))
             .chain(self.project.allowances.allowed_reads.iter().cloned())
+            .chain(launch.readable.iter().cloned())
             .filter(|path| {
                 path.canonicalize().is_ok_and(|real| !real.starts_with(root) && !self.blocklist.covers(&real))
             })

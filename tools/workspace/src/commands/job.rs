@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use superagent_core::boundary::Blocklist;
-use superagent_core::{Capabilities, Project};
 use superagent_host::sandbox::Service;
 use superagent_host::{Loopback, Tree};
 use tokio::io::AsyncReadExt;
@@ -16,21 +14,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::log::Log;
+use crate::Lease;
 use crate::undo::Snapshot;
 
 /// How long the sandbox's own processes get to follow a command out, before they count as left behind.
 const SETTLE_TIME: Duration = Duration::from_millis(300);
-
-/// What a command was started under. It runs only as long as that holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lease {
-    pub connection: String,
-    pub project: Arc<Project>,
-    pub capabilities: Capabilities,
-    /// Those of them that were held outright, and not approved for this command.
-    pub outright: Capabilities,
-    pub blocklist: Arc<Blocklist>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Order {

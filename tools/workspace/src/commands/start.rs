@@ -8,10 +8,10 @@ use superagent_core::boundary::Access;
 use superagent_core::{Call, Capabilities, Capability, Code, Result, ToolError, text};
 use superagent_host::{Kind, Launch, Located, Process};
 
-use super::job::{Job, Lease, Order};
+use super::job::{Job, Order};
 use super::log::Log;
 use super::missing;
-use crate::Workspaces;
+use crate::{Lease, Workspaces};
 
 /// Linux takes 128 KiB in one argument.
 const COMMAND_BYTES: usize = 100_000;
@@ -71,16 +71,8 @@ impl Start<'_> {
             None => workspaces.sandbox.check(permit.project()).await?,
         }
         let capabilities = self.capabilities() | (permit.capabilities() & Capability::Write.into());
-        let held = call.standing().grant(&permit.project().id).map(|grant| grant.outright()).unwrap_or_default();
-        let lease = Lease {
-            outright: capabilities & held,
-            blocklist: Arc::clone(&call.standing().blocklist),
-            connection: call.standing().connection.clone(),
-            project: Arc::clone(permit.project()),
-            capabilities,
-        };
         Ok(Order {
-            lease,
+            lease: Lease::new(call, permit, capabilities),
             folder: host.root().join(folder.path).components().collect(),
             command: self.command.to_owned(),
         })

@@ -51,6 +51,19 @@ pub(super) async fn discover(host: &dyn Host) -> Vec<Skill> {
     skills
 }
 
+/// The folder that `given` is, or that of the skill with that name. It is relative to the root.
+pub async fn skill_folder(host: &dyn Host, given: &str) -> Result<PathBuf> {
+    let located = host.locate(Path::new(given), Access::Read).await?;
+    if located.kind == Some(Kind::Folder) {
+        return Ok(located.path);
+    }
+    let named = discover(host).await.into_iter().find(|skill| skill.name.eq_ignore_ascii_case(given.trim()));
+    named.and_then(|skill| Some(skill.path.parent()?.to_owned())).ok_or_else(|| {
+        let given = text::quote(given);
+        Code::NotFound.because(format!("{given} is no folder or skill. superagent_get_skills lists the skills."))
+    })
+}
+
 async fn manual_in(host: &dyn Host, folder: &Path) -> Option<PathBuf> {
     files_named(host, folder, &["SKILL.md"]).await.pop()
 }

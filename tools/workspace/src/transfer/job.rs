@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use superagent_core::gate::Patience;
-use superagent_core::{Call, Capabilities, Capability, Code, Result, ToolError, limits, text};
+use superagent_core::{Call, Capability, Code, Result, ToolError, limits, text};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -164,14 +164,7 @@ impl Transfers {
 }
 
 fn lease(call: &Call, end: &End, capability: Capability) -> Option<Lease> {
-    let (standing, project, capabilities) = (call.standing(), end.permit.project(), Capabilities::from(capability));
-    end.is_project.then(|| Lease {
-        connection: standing.connection.clone(),
-        project: Arc::clone(project),
-        capabilities,
-        outright: capabilities & standing.grant(&project.id).map(|grant| grant.outright()).unwrap_or_default(),
-        blocklist: Arc::clone(&standing.blocklist),
-    })
+    end.is_project.then(|| Lease::new(call, &end.permit, capability.into()))
 }
 
 impl Job {

@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio_util::sync::CancellationToken;
 
-use crate::args::Detached;
+use crate::args::TunnelRole;
 use crate::client::Client;
 use crate::failure::{Failure, Result};
 use crate::report::{Format, Report, plain};
@@ -88,15 +88,15 @@ pub fn start_supervisor(state: &StateDir, session: &Session) -> Result<Child> {
         .spawn()?)
 }
 
-pub async fn run(role: Detached) -> Result<Report> {
+pub async fn run(role: TunnelRole) -> Result<Report> {
     // Leaving the terminal's session is what lets it outlive the terminal.
     rustix::process::setsid().map_err(std::io::Error::from)?;
     match role {
-        Detached::Server { setup, .. } => {
+        TunnelRole::Server { setup, .. } => {
             let setup = serde_json::from_str(&setup).map_err(|error| Failure::usage(error.to_string()))?;
             serve::http(setup, &Invitation::default(), Format::Json).await
         }
-        Detached::Supervisor { port } => {
+        TunnelRole::Supervisor { port } => {
             let state = StateDir::from_environment()?;
             let session =
                 Session::load(&state, &state.tunnel(port))?.ok_or_else(|| Failure::usage("No tunnel was started."))?;
