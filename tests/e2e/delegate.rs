@@ -1,6 +1,7 @@
 //! Jobs and terminal sessions, with real programs in the real sandbox.
 
 mod jobs;
+mod profiles;
 mod sessions;
 
 use serde_json::{Value, json};

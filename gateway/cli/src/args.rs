@@ -1,6 +1,7 @@
 //! The command line's grammar. Help, completions and `capabilities` derive from it.
 
 mod agents;
+mod brain;
 mod clients;
 mod mcp;
 mod setup;
@@ -17,6 +18,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use superagent_server::{AuthMode, Options, parse_public_url};
 
 pub use self::agents::*;
+pub use self::brain::*;
 pub use self::clients::*;
 pub use self::mcp::*;
 pub use self::setup::*;
@@ -28,6 +30,7 @@ pub use self::work::*;
 use crate::failure::{Failure, Result};
 
 pub const DEFAULT_PORT: u16 = 9227;
+pub const DEFAULT_CONSOLE_PORT: u16 = 9226;
 
 /// Let AI clients work on your projects through one MCP endpoint, as far as you allow.
 #[derive(Debug, Parser)]
@@ -75,8 +78,20 @@ pub enum Command {
         #[command(subcommand)]
         action: Option<Agents>,
     },
+    /// Look at and clean up a connection's files and tasks
+    Brain(Brain),
     /// Show the server, the mode and what waits for you
     Status,
+    /// Open the web page that shows what clients do
+    Console {
+        /// Print the link, and open no browser
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Refuse every remote connection's calls, and stop its processes
+    Pause,
+    /// Serve remote connections again
+    Resume,
     /// Stop the running servers
     Stop {
         /// Only the one on this port
@@ -104,7 +119,11 @@ pub enum Command {
 pub enum Detached {
     #[command(flatten)]
     Tunnel(TunnelRole),
-    Terminal { id: String, #[arg(long)] allow_dangerous: bool },
+    Terminal {
+        id: String,
+        #[arg(long)]
+        allow_dangerous: bool,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -133,6 +152,9 @@ pub struct Serve {
     /// The port on 127.0.0.1; 0 picks a free one
     #[arg(short, long, alias = "mcp-port", default_value_t = DEFAULT_PORT)]
     pub port: u16,
+    /// The console's port on 127.0.0.1 [default: 9226 beside the default port, else a free one]
+    #[arg(long, value_name = "PORT")]
+    pub console_port: Option<u16>,
     /// How clients sign in
     #[arg(long, alias = "auth", value_name = "HOW", ignore_case = true, value_parser = choice::<AuthMode>(&["oauth", "static-bearer"]), default_value = "oauth")]
     pub mcp_auth: AuthMode,

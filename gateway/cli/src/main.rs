@@ -14,6 +14,7 @@ use std::sync::Mutex;
 use clap::Parser;
 use superagent_tunnels::BoundedLog;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
 use crate::args::{Cli, Command, Detached, TunnelRole};
 use crate::failure::Failure;
@@ -33,14 +34,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let filter = EnvFilter::try_from_env("SUPERAGENT_LOG").unwrap_or_else(|_| EnvFilter::new("superagent=warn"));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    match &cli.command {
-        Some(Command::Detached(Detached::Tunnel(TunnelRole::Server { log, .. }))) => {
-            logger.with_ansi(false).with_writer(Mutex::new(BoundedLog::new(log.clone()))).init();
-        }
-        _ => logger.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init(),
-    }
+    start_logging(&cli);
 
     let format = if cli.json { Format::Json } else { Format::Text };
     // As much as the main thread has. Only the pages in use cost memory.
@@ -57,5 +51,20 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(failure) => format.fail(&failure),
+    }
+}
+
+fn start_logging(cli: &Cli) {
+    let filter = EnvFilter::try_from_env("SUPERAGENT_LOG").unwrap_or_else(|_| EnvFilter::new("superagent=warn"));
+    let (writer, has_colours) = match &cli.command {
+        Some(Command::Detached(Detached::Tunnel(TunnelRole::Server { log, .. }))) => {
+            (BoxMakeWriter::new(Mutex::new(BoundedLog::new(log.clone()))), false)
+        }
+        _ => (BoxMakeWriter::new(std::io::stderr), std::io::stderr().is_terminal()),
+    };
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
+    match std::env::var("SUPERAGENT_LOG_FORMAT").is_ok_and(|format| format.trim().eq_ignore_ascii_case("json")) {
+        true => logger.json().flatten_event(true).init(),
+        false => logger.with_ansi(has_colours).init(),
     }
 }

@@ -66,7 +66,7 @@ fn merge(mut line: Value, fields: Option<&Map<String, Value>>) -> Value {
 }
 
 /// Much of what is printed was written by a client. It must not steer the terminal or hide itself.
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     let steers = |c: char| matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {

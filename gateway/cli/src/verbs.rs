@@ -2,7 +2,10 @@
 
 mod access;
 mod agents;
+mod audit;
+mod brain;
 mod clients;
+mod console;
 mod oversight;
 mod projects;
 mod serve;
@@ -38,10 +41,11 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         Command::Serve(options) => serve::foreground(options, format).await,
         Command::Mcp(Mcp::Tunnel { action }) => tunnel::run(action, format).await,
         Command::Detached(Detached::Terminal { id, allow_dangerous }) => agents::keep(&id, allow_dangerous).await,
-Command::Detached(Detached::Tunnel(role)) => tunnel::run_detached(role).await,
-Command::Agents { action } => agents::run(action.unwrap_or(Agents::List)).await,
+        Command::Detached(Detached::Tunnel(role)) => tunnel::run_detached(role).await,
+        Command::Agents { action } => agents::run(action.unwrap_or(Agents::List)).await,
+        Command::Brain(options) => as_owner(async |client| brain::run(client, options).await).await,
         Command::McpServer(options) => serve::stdio(options).await,
-        Command::Mcp(Mcp::OneCall(verb)) => one_call(verb).await,
+        Command::Mcp(Mcp::OneCall(verb)) => one_call(verb, format).await,
         Command::Mcp(Mcp::Clients(verb)) => clients::run(verb, format).await,
         Command::Mcp(Mcp::Upstreams(verb)) => upstreams::run(verb, format).await,
         Command::Yolo { mode } => as_owner(async |client| settings::yolo(client, mode).await).await,
@@ -53,6 +57,9 @@ Command::Agents { action } => agents::run(action.unwrap_or(Agents::List)).await,
         Command::Push(options) => as_owner(async |client| transfer::push(client, options, format).await).await,
         Command::Pull(options) => as_owner(async |client| transfer::pull(client, options, format).await).await,
         Command::Status => as_owner(system::status).await,
+        Command::Console { no_open } => console::console(no_open, format).await,
+        Command::Pause => as_owner(async |client| console::pause(client, true).await).await,
+        Command::Resume => as_owner(async |client| console::pause(client, false).await).await,
         Command::Stop { port } => system::stop(port).await,
         Command::Setup(Setup::Search { from }) => setup::search(from.as_deref(), format).await,
         Command::Setup(Setup::Vision { file }) => setup::vision(&file, format).await,
@@ -62,7 +69,7 @@ Command::Agents { action } => agents::run(action.unwrap_or(Agents::List)).await,
     }
 }
 
-async fn one_call(verb: OneCall) -> Result<Report> {
+async fn one_call(verb: OneCall, format: Format) -> Result<Report> {
     let client = match &verb {
         OneCall::Tools(remote)
         | OneCall::Search { remote, .. }
@@ -83,7 +90,7 @@ async fn one_call(verb: OneCall) -> Result<Report> {
         OneCall::Revoke { connection, project } => access::revoke(&client, &connection, &project).await,
         OneCall::Code => access::code(&client).await,
         OneCall::Approvals { action } => oversight::approvals(&client, action).await,
-        OneCall::Audit(filter) => oversight::audit(&client, filter).await,
+        OneCall::Audit(filter) => audit::run(&client, filter, format).await,
     };
     client.close().await;
     report

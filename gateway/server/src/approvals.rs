@@ -93,6 +93,11 @@ impl Gateway {
             preview,
             created_at: standing.now,
             expires_at: standing.now + LIFETIME,
+            passes: held
+                .meta
+                .get(gate::pass::KEY)
+                .and_then(|it| serde_json::from_value(it.clone()).ok())
+                .unwrap_or_default(),
         })
     }
 }

@@ -6,8 +6,9 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use superagent_auth::http::Throttle;
-use superagent_core::{Code, Result, text};
+use superagent_core::{Code, Output, Result, ToolError, text};
 use superagent_store::{AuditEntry, Decision, Store};
 use tokio::sync::{mpsc, oneshot};
 
@@ -31,8 +32,6 @@ enum Job {
 pub(crate) struct Record {
     entry: AuditEntry,
     started: Instant,
-    /// The store has it already.
-    begun: bool,
 }
 
 impl Record {
@@ -47,8 +46,10 @@ impl Record {
             decision: Decision::Denied,
             reason: "started".to_owned(),
             duration_ms: None,
+            evidence: None,
+            is_change: false,
         };
-        Self { entry, started: Instant::now(), begun: false }
+        Self { entry, started: Instant::now() }
     }
 
     pub fn tool(&mut self, name: &str) {
@@ -62,10 +63,32 @@ impl Record {
     /// An entry of its own for a part of the call.
     pub fn part(&self, subject: &str) -> Self {
         Self {
-            entry: AuditEntry { subject: field(subject), ..self.entry.clone() },
+            entry: AuditEntry { subject: field(subject), is_change: false, ..self.entry.clone() },
             started: self.started,
-            begun: false,
         }
+    }
+
+    /// The store has it already, as it has every call that can change something.
+    pub fn is_begun(&self) -> bool {
+        self.entry.is_change
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Notes where the owner can see what came of the call.
+    pub fn led_to(&mut self, result: &Result<Output>) {
+        let fields = match result {
+            Ok(Output::Content { meta, .. } | Output::Record(Value::Object(meta))) | Err(ToolError { meta, .. }) => {
+                meta
+            }
+            Ok(_) => return,
+        };
+        let ids =
+            ["commandId", "checkpointId", "jobId", "sessionId", "session_id"].map(|key| fields.get(key)?.as_str());
+        let is_ours = |id: &&str| ["cmd-", "k-", "clj_", "ses_"].iter().any(|prefix| id.starts_with(prefix));
+        self.entry.evidence = ids.into_iter().flatten().find(is_ours).map(field);
     }
 
     pub fn decided(&mut self, decision: Decision) {
@@ -86,20 +109,22 @@ impl Audit {
 
     /// Fails if the store does, and then the call must not run.
     pub async fn begin(&self, record: &mut Record) -> Result<()> {
-        if !record.begun {
-            record.entry.id = self.store.begin_audit(&record.entry).await?;
-            record.begun = true;
+        if !record.is_begun() {
+            let entry = AuditEntry { is_change: true, ..record.entry.clone() };
+            record.entry = AuditEntry { id: self.store.begin_audit(&entry).await?, ..entry };
         }
         Ok(())
     }
 
-    pub async fn finish<T>(&self, Record { mut entry, started, begun }: Record, result: Result<T, Code>) {
+    pub async fn finish<T>(&self, Record { mut entry, started }: Record, result: Result<T, Code>) {
         entry.duration_ms = Some(started.elapsed().as_secs_f64() * 1000.0);
         entry.reason = result.as_ref().err().map_or("ok", Into::into).to_owned();
         if result.is_err_and(|code| code.is_refusal()) {
             entry.decision = Decision::Denied;
         }
-        if !begun {
+        let AuditEntry { connection, tool, project_id, decision, reason, duration_ms, .. } = &entry;
+        tracing::info!(connection, tool, project = project_id, %decision, reason, duration_ms, "call");
+        if !entry.is_change {
             let _ = self.queue.send(Job::Append(entry)).await;
         } else if let Err(error) = self.store.finish_audit(&entry).await {
             tracing::error!("the end of a call was not recorded: {error}");

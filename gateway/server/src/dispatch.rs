@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use superagent_auth::sha256;
 use superagent_core::gate::{self, Patience};
-use superagent_core::{Approval, Arguments, Call, Code, Effect, Object, Output, Result, Standing, ToolError, limits};
+use superagent_core::{
+    Approval, Arguments, Call, Code, Effect, OWNER, Object, Output, Result, Standing, ToolError, limits,
+};
 use superagent_store::Decision;
 use tokio_util::sync::CancellationToken;
 
@@ -111,11 +113,14 @@ impl Gateway {
             Err(_) => Err(out_of_time()),
         };
         // The owner's reading of the log would only bury what they are looking for.
-        if !owner_looking {
+        if !(owner_looking || caller.is_watching && !record.is_begun()) {
+            if caller.connection != OWNER {
+                self.metrics.count(verdict(&result), record.elapsed());
+            }
             for (subject, code) in result.iter().flat_map(Output::refusals) {
                 self.audit.finish(record.part(subject), Err::<(), _>(code)).await;
             }
-            self.audit.finish(record, verdict(&result)).await;
+            self.conclude(record, &result).await;
         }
         result
     }
@@ -184,8 +189,15 @@ impl Gateway {
         let result = tokio::time::timeout_at(latest.into(), Visit::default().during(work))
             .await
             .unwrap_or_else(|_| Err(out_of_time()));
-        self.audit.finish(record, verdict(&result)).await;
+        self.conclude(record, &result).await;
         result
+    }
+
+    async fn conclude(&self, mut record: Record, result: &Result<Output>) {
+        if record.is_begun() {
+            record.led_to(result);
+        }
+        self.audit.finish(record, verdict(result)).await;
     }
 
     pub(crate) async fn rehearse_within(&self, outer: &Call, ask: Ask) -> Result<Option<String>> {
@@ -230,6 +242,10 @@ pub(crate) struct InFlight(Mutex<HashMap<String, usize>>);
 pub(crate) struct Slot<'a>(&'a InFlight, &'a str);
 
 impl InFlight {
+    pub fn total(&self) -> usize {
+        self.0.lock().values().sum()
+    }
+
     pub fn enter<'a>(&'a self, connection: &'a str) -> Result<Slot<'a>> {
         let mut counts = self.0.lock();
         let count = counts.entry(connection.to_owned()).or_default();

@@ -12,7 +12,9 @@ use tokio_util::task::TaskTracker;
 
 use crate::audit::Audit;
 use crate::catalog::Catalog;
+use crate::console::Console;
 use crate::dispatch::InFlight;
+use crate::metrics::Metrics;
 use crate::policy::PolicyCache;
 use crate::search::Searcher;
 use crate::transport::Endpoint;
@@ -62,6 +64,8 @@ pub struct Gateway {
     pub(crate) launch: OnceLock<Launch>,
     /// Set while this process serves HTTP.
     pub(crate) endpoint: OnceLock<Arc<Endpoint>>,
+    pub(crate) console: OnceLock<Console>,
+    pub(crate) metrics: Metrics,
     pub(crate) calls: TaskTracker,
     pub(crate) stopping: CancellationToken,
 }
@@ -95,6 +99,8 @@ impl Gateway {
             in_flight: InFlight::default(),
             launch: OnceLock::new(),
             endpoint: OnceLock::new(),
+            console: OnceLock::new(),
+            metrics: Metrics::default(),
             calls: TaskTracker::new(),
             stopping: CancellationToken::new(),
             state: state.clone(),
@@ -107,6 +113,7 @@ impl Gateway {
         tokio::spawn(Arc::clone(&gateway).watch_transfers());
         tokio::spawn(Arc::clone(&gateway).watch_upstreams());
         tokio::spawn(Arc::clone(&gateway).watch_kept());
+        tokio::spawn(Arc::clone(&gateway).keep_audit_pruned());
         Ok(gateway)
     }
 

@@ -1,8 +1,10 @@
 //! The owner's tools. The gate admits them for the owner's connection alone, and only the owner's
 //! socket and the command's own process make calls as that connection.
 
+mod activity;
 mod checkouts;
 mod connections;
+mod console;
 mod files;
 mod oversight;
 mod server;
@@ -38,7 +40,13 @@ pub(crate) fn tools() -> Vec<Entry> {
         Entry::of::<connections::RevokeConnection>(),
         Entry::of::<oversight::ListApprovals>(),
         Entry::of::<oversight::AnswerApproval>(),
-        Entry::of::<oversight::ReadAudit>(),
+        Entry::of::<activity::ReadAudit>(),
+        Entry::of::<activity::Summary>(),
+        Entry::of::<activity::SetRetention>(),
+        Entry::of::<activity::ShowCommand>(),
+        Entry::of::<console::ConsoleLink>(),
+        Entry::of::<console::Pause>(),
+        Entry::of::<files::ListFolder>(),
         Entry::of::<undo::Undo>(),
         Entry::of::<files::ReadBytes>(),
         Entry::of::<files::WriteBytes>(),

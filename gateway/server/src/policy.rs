@@ -11,12 +11,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use superagent_core::boundary::{Blocklist, fold};
+use superagent_core::gate::pass;
 use superagent_core::{Code, Grant, Millis, Mode, OWNER, Project, ProjectId, Projects, Result, Scope, Standing, text};
-use superagent_store::{Connection, ConnectionKind, Snapshot, Upstream};
+use superagent_store::{Connection, ConnectionKind, Pass, Snapshot, Upstream};
 
+use crate::retention::Retention;
 use crate::{Gateway, now};
 
 pub(crate) const MODE_SETTING: &str = "mode";
+pub(crate) const PAUSED_SETTING: &str = "paused";
 pub(crate) const EXPOSURE_SETTING: &str = "exposure";
 
 // Which of the permitted tools `tools/list` shows. The others can still be called.
@@ -37,11 +40,13 @@ pub struct Caller {
     pub scope: Scope,
     /// The folder that the owner's command was typed in.
     pub cwd: Option<PathBuf>,
+    /// It is the console, which looks all the time. Only what it changes is recorded.
+    pub is_watching: bool,
 }
 
 impl Caller {
     pub fn new(connection: String, scope: Scope) -> Self {
-        Self { connection, scope, cwd: None }
+        Self { connection, scope, cwd: None, is_watching: false }
     }
 
     pub fn owner() -> Self {
@@ -55,11 +60,14 @@ pub(crate) struct Policy {
     pub saved_mode: Mode,
     pub mode: Mode,
     pub exposure: Exposure,
+    pub is_paused: bool,
+    pub retention: Retention,
     pub blocked: Vec<String>,
     pub blocklist: Arc<Blocklist>,
     pub projects: Arc<Projects>,
     pub upstreams: Vec<Upstream>,
     connections: Vec<Connection>,
+    passes: Vec<Pass>,
     positions: HashMap<String, usize>,
 }
 
@@ -68,7 +76,7 @@ pub(crate) struct PolicyCache(RwLock<Option<Arc<Policy>>>);
 
 impl Policy {
     fn new(snapshot: Snapshot, gateway: &Gateway) -> Self {
-        let Snapshot { revision, settings, blocklist: blocked, projects, connections, upstreams } = snapshot;
+        let Snapshot { revision, settings, blocklist: blocked, projects, connections, upstreams, passes } = snapshot;
         let saved_mode = settings.get(MODE_SETTING).and_then(|mode| mode.parse().ok()).unwrap_or_default();
         let saved_exposure = settings.get(EXPOSURE_SETTING).and_then(|exposure| exposure.parse().ok());
         let projects = with_inheritance(projects);
@@ -76,6 +84,9 @@ impl Policy {
         Self {
             revision,
             saved_mode,
+            is_paused: settings.get(PAUSED_SETTING).is_some_and(|paused| paused == "true"),
+            retention: Retention::of(&settings),
+            passes,
             mode: if gateway.options.allow_dangerous { Mode::Scoped.max(saved_mode) } else { saved_mode },
             exposure: gateway.options.exposure.or(saved_exposure).unwrap_or_default(),
             blocklist: Arc::new(Blocklist::new(blocked.iter().map(PathBuf::from).chain(also_blocked))),
@@ -123,6 +134,18 @@ impl Policy {
                 )))
             }
         }
+    }
+
+    /// A grant that is set anew ends the passes on it.
+    pub fn passes_in_force<'p>(&'p self, connection: &'p Connection, now: Millis) -> impl Iterator<Item = &'p Pass> {
+        let has_its_grant = |given: &&Pass| {
+            let mut grants = connection.grants.iter().filter(|grant| grant.updated_at <= given.given_at);
+            let mut services = connection.services.iter().filter(|grant| grant.granted_at <= given.given_at);
+            grants
+                .any(|grant| grant.capabilities.iter().any(|it| pass::on_project(&grant.project_id, it) == given.what))
+                || services.any(|grant| pass::on_service(&grant.service) == given.what)
+        };
+        self.passes.iter().filter(move |it| it.connection == connection.id && now < it.expires_at).filter(has_its_grant)
     }
 
     pub fn grants_in_force(&self, connection: &Connection, now: Millis) -> Vec<Grant> {
@@ -174,6 +197,11 @@ impl Gateway {
                 Code::ConnectionRevoked
                     .because(format!("The owner revoked the connection {id}. Ask them to connect you again."))
             })?;
+        if policy.is_paused && connection.kind.is_remote() {
+            return Err(
+                Code::Paused.because("The owner has paused all remote connections. They can run: superagent resume")
+            );
+        }
         let chosen_project = match connection.kind {
             ConnectionKind::Owner => self.owner_project(&policy, connection, caller.cwd.as_deref()),
             _ => connection.default_project.clone(),
@@ -184,6 +212,7 @@ impl Gateway {
             mode: policy.mode,
             grants: policy.grants_in_force(connection, now),
             services: connection.services_in_force(now),
+            passes: policy.passes_in_force(connection, now).map(|pass| pass.what.clone()).collect(),
             chosen_project,
             trusted: connection.trusted,
             projects: Arc::clone(&policy.projects),

@@ -17,11 +17,12 @@ use superagent_core::limits::MESSAGE_BYTES;
 
 pub(crate) use self::endpoint::Endpoint;
 pub use self::endpoint::{AuthMode, HttpOptions};
+pub(crate) use self::http::serve as serve_http;
 pub(crate) use self::mcp_route::Visitor;
 pub use self::port::presence;
 pub use self::server::HttpServer;
 pub use self::socket::connect_owner;
-pub(crate) use self::socket::ports;
+pub(crate) use self::socket::{FOLDER as RUN_FOLDER, ports};
 pub use self::stream::serve_stream;
 
 /// The JSON-RPC reply to what never became a request.

@@ -72,7 +72,12 @@ impl Judge for Asking {
             policy.clients().flat_map(|it| &it.services).flat_map(|grant| grant.debug_ports.iter().copied());
         let servers = transport::ports(&gateway.state).map_err(|error| error.to_string())?;
         let reach = Reach {
-            ours: servers.into_iter().chain(attachable).chain(gateway.browsers.debug_ports()).collect(),
+            ours: servers
+                .into_iter()
+                .chain(crate::console::ports(&gateway.state))
+                .chain(attachable)
+                .chain(gateway.browsers.debug_ports())
+                .collect(),
             exposed: gateway.workspaces.commands.ports_exposed_by(&self.connection),
             standing: &standing,
             service: &self.service,

@@ -30,19 +30,31 @@ pub struct ApprovalRequest {
     pub preview: String,
     pub created_at: Millis,
     pub expires_at: Millis,
+    /// The passes that would cover it. Empty where only approving this very call does.
+    pub passes: Vec<String>,
 }
 
 impl Store {
     /// Queues `request`, unless the same call is queued. Gives the id that it waits under, or `None`
     /// if its connection already has `most` waiting.
     pub async fn request_approval(&self, request: &ApprovalRequest, most: i64) -> Result<Option<String>> {
-        let ApprovalRequest { id, connection, digest, tool, project_id, reason, preview, created_at, expires_at } =
-            request;
+        let ApprovalRequest {
+            id,
+            connection,
+            digest,
+            tool,
+            project_id,
+            reason,
+            preview,
+            created_at,
+            expires_at,
+            passes,
+        } = request;
         let statements = [
             sql!("DELETE FROM approvals WHERE expires_at <= ?1", created_at),
             sql!(
-                "INSERT INTO approvals (id, connection, digest, tool, project, reason, preview, state, created_at, expires_at)
-                 SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 'pending', ?8, ?9
+                "INSERT INTO approvals (id, connection, digest, tool, project, reason, preview, state, created_at, expires_at, passes)
+                 SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, 'pending', ?8, ?9, ?11
                  WHERE (SELECT COUNT(*) FROM approvals WHERE connection = ?2 AND state = 'pending') < ?10 ON CONFLICT DO NOTHING",
                 id,
                 connection,
@@ -52,8 +64,7 @@ impl Store {
                 reason,
                 preview,
                 created_at,
-                expires_at,
-                most
+                expires_at, most, passes
             ),
             sql!("SELECT id FROM approvals WHERE connection = ?1 AND digest = ?2", connection, digest),
         ];
@@ -63,7 +74,7 @@ impl Store {
     /// Oldest first.
     pub async fn pending_approvals(&self, now: Millis) -> Result<Vec<ApprovalRequest>> {
         let select = sql!(
-            "SELECT id, connection, digest, tool, project, reason, preview, created_at, expires_at FROM approvals
+            "SELECT id, connection, digest, tool, project, reason, preview, created_at, expires_at, passes FROM approvals
              WHERE state = 'pending' AND expires_at > ?1 ORDER BY created_at, id",
             now
         );
@@ -79,6 +90,7 @@ impl Store {
                 preview: row.take()?,
                 created_at: row.take()?,
                 expires_at: row.take()?,
+                passes: row.take()?,
             })
         };
         rows.into_iter().map(request).collect()

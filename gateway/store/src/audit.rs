@@ -5,7 +5,6 @@ use strum::{Display, EnumString};
 use superagent_core::Millis;
 
 use crate::db::{Statement, Survives};
-use crate::value::Row;
 use crate::{Result, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, Serialize)]
@@ -32,6 +31,11 @@ pub struct AuditEntry {
     /// `ok`, an error's code, or `started` for a call that has not ended.
     pub reason: String,
     pub duration_ms: Option<f64>,
+    /// The id of the checkpoint, command, job or terminal session that it led to.
+    pub evidence: Option<String>,
+    /// The call could change something.
+    #[serde(skip)]
+    pub is_change: bool,
 }
 
 impl AuditEntry {
@@ -49,25 +53,17 @@ impl AuditEntry {
             self.subject,
             self.decision,
             self.reason,
-            self.duration_us()
+            self.duration_us(),
+            self.is_change
         )
     }
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct AuditFilter {
-    pub connection: Option<String>,
-    pub project: Option<String>,
-    pub denied_only: bool,
-    /// Only entries with a lower id.
-    pub before: Option<i64>,
-    pub limit: i64,
 }
 
 macro_rules! insert {
     ($suffix:literal) => {
         concat!(
-            "INSERT INTO audit (at, connection, tool, project, subject, decision, reason, duration_us) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            "INSERT INTO audit (at, connection, tool, project, subject, decision, reason, duration_us, is_change)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
             $suffix
         )
     };
@@ -88,41 +84,13 @@ impl Store {
 
     pub async fn finish_audit(&self, entry: &AuditEntry) -> Result<()> {
         let update = sql!(
-            "UPDATE audit SET decision = ?2, reason = ?3, duration_us = ?4 WHERE id = ?1",
+            "UPDATE audit SET decision = ?2, reason = ?3, duration_us = ?4, evidence = ?5 WHERE id = ?1",
             entry.id,
             entry.decision,
             entry.reason,
-            entry.duration_us()
+            entry.duration_us(),
+            entry.evidence
         );
         self.db.write_surviving(Survives::Crash, vec![update]).await.map(drop)
-    }
-
-    /// The latest entries that pass `filter`, oldest first.
-    pub async fn audit(&self, filter: &AuditFilter) -> Result<Vec<AuditEntry>> {
-        let select = sql!(
-            "SELECT id, at, connection, tool, project, subject, decision, reason, duration_us FROM audit
-             WHERE id < ?1 AND (?2 IS NULL OR connection = ?2) AND (?3 IS NULL OR project = ?3) AND (?4 = 0 OR decision = 'denied')
-             ORDER BY id DESC LIMIT ?5",
-            filter.before.unwrap_or(i64::MAX),
-            filter.connection,
-            filter.project,
-            filter.denied_only,
-            filter.limit
-        );
-        let [rows] = self.db.read([select]).await?;
-        let entry = |mut row: Row| {
-            Ok(AuditEntry {
-                id: row.take()?,
-                at: row.take()?,
-                connection: row.take()?,
-                tool: row.take()?,
-                project_id: row.take()?,
-                subject: row.take()?,
-                decision: row.take()?,
-                reason: row.take()?,
-                duration_ms: row.take::<Option<i64>>()?.map(|us| us as f64 / 1000.0),
-            })
-        };
-        rows.into_iter().rev().map(entry).collect()
     }
 }

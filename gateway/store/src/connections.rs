@@ -20,6 +20,13 @@ pub enum ConnectionKind {
     Stdio,
 }
 
+impl ConnectionKind {
+    /// Its calls come over HTTP, and so maybe through a tunnel.
+    pub fn is_remote(self) -> bool {
+        matches!(self, Self::Oauth | Self::Token)
+    }
+}
+
 /// One identity that calls come from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

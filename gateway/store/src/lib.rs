@@ -10,10 +10,12 @@ mod db;
 
 mod approvals;
 mod audit;
+mod audit_queries;
 mod chains;
 mod connections;
 mod migrate;
 mod oauth;
+mod passes;
 mod policy;
 mod projects;
 mod services;
@@ -23,10 +25,12 @@ mod value;
 use std::path::{Path, PathBuf};
 
 pub use approvals::{ApprovalRequest, ApprovalState};
-pub use audit::{AuditEntry, AuditFilter, Decision};
+pub use audit::{AuditEntry, Decision};
+pub use audit_queries::{AuditFilter, Bucket};
 pub use chains::{ActiveChain, Chain, ChainNode};
 pub use connections::{Connection, ConnectionKind};
 pub use oauth::{from_oauth_scope, to_oauth_scope};
+pub use passes::Pass;
 pub use policy::Snapshot;
 pub use projects::Folder;
 pub use upstreams::{Settings, StoredUpstream, Upstream};

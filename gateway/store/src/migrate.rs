@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0002_chains.sql"),
     include_str!("../migrations/0003_upstreams.sql"),
     include_str!("../migrations/0004_browsing.sql"),
+    include_str!("../migrations/0005_oversight.sql"),
 ];
 
 /// Keeps other processes from opening the store meanwhile. So an empty file is never one that is

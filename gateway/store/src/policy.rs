@@ -6,7 +6,7 @@ use superagent_core::Project;
 
 use crate::db::Statement;
 use crate::value::Row;
-use crate::{Connection, Result, Store, Upstream, connections, projects, services, upstreams};
+use crate::{Connection, Pass, Result, Store, Upstream, connections, passes, projects, services, upstreams};
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -18,6 +18,8 @@ pub struct Snapshot {
     pub upstreams: Vec<Upstream>,
     /// Revoked ones too, oldest first.
     pub connections: Vec<Connection>,
+    /// Expired ones too.
+    pub passes: Vec<Pass>,
 }
 
 const REVISION: &str = "SELECT revision FROM policy";
@@ -29,7 +31,7 @@ impl Store {
     }
 
     pub async fn snapshot(&self) -> Result<Snapshot> {
-        let [mut revision, settings, blocklist, projects, connections, grants, services, upstreams] = self
+        let [mut revision, settings, blocklist, projects, connections, grants, services, upstreams, passes] = self
             .db
             .read([
                 sql!(REVISION),
@@ -40,6 +42,7 @@ impl Store {
                 sql!(connections::SELECT_GRANTS),
                 sql!(services::SELECT),
                 sql!(upstreams::SELECT),
+                sql!(passes::SELECT),
             ])
             .await?;
         Ok(Snapshot {
@@ -48,6 +51,7 @@ impl Store {
             blocklist: blocklist.into_iter().map(|mut row| row.take()).collect::<Result<_>>()?,
             projects: projects.into_iter().map(projects::from_row).collect::<Result<_>>()?,
             connections: connections::from_rows(connections, grants, services)?,
+            passes: passes.into_iter().map(passes::from_row).collect::<Result<_>>()?,
             upstreams: upstreams.into_iter().map(|mut row| upstreams::from_row(&mut row)).collect::<Result<_>>()?,
         })
     }

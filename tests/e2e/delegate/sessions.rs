@@ -90,7 +90,9 @@ fn a_full_screen_editor_is_driven_and_its_edit_can_be_undone() {
     // The first ends the insertion.
     eventually(|| {
         editor.call("interrupt", json!({})).text();
-        editor.call("wait", json!({ "text": "exit Vim", "timeout_ms": 300 })).record()["reached"].as_bool().filter(|it| *it)
+        editor.call("wait", json!({ "text": "exit Vim", "timeout_ms": 300 })).record()["reached"]
+            .as_bool()
+            .filter(|it| *it)
     });
     editor.call("input", json!({ "text": ":wq\r" })).text();
     assert_eq!(editor.call("wait", json!({ "until": "exit" })).record()["exit_code"], 0);

@@ -13,6 +13,8 @@ pub enum Code {
     // Scope and mode.
     InvalidCredential,
     ConnectionRevoked,
+    /// The owner has paused all remote connections.
+    Paused,
     OwnerOnly,
     YoloOff,
     YoloFullRequired,
@@ -61,6 +63,7 @@ impl Code {
             self,
             InvalidCredential
                 | ConnectionRevoked
+                | Paused
                 | OwnerOnly
                 | YoloOff
                 | YoloFullRequired

@@ -23,6 +23,23 @@ pub enum Approval {
     Given,
 }
 
+/// A pass stands in for the approval of one capability or service. It covers nothing else that is asked about,
+/// such as writing an editor's settings.
+pub mod pass {
+    use crate::{Capability, ProjectId, Service};
+
+    /// The field of an `approval_required` that lists the passes which would do.
+    pub const KEY: &str = "passes";
+
+    pub fn on_project(project: &ProjectId, capability: Capability) -> String {
+        format!("{project}/{capability}")
+    }
+
+    pub fn on_service(service: &Service) -> String {
+        format!("service:{service}")
+    }
+}
+
 /// What the transport brings to a call.
 #[derive(Clone, Debug)]
 pub struct Patience {
@@ -222,9 +239,8 @@ pub fn permit(
             Need::Project { route, capabilities } => {
                 let (project, folder) = routing::resolve(standing, route)?;
                 let outright = held_outright(standing, project, *capabilities)?;
-                asks.extend(
-                    (*capabilities - outright).iter().map(|capability| format!("`{capability}` in {}", project.id)),
-                );
+                let ask = |it| (format!("`{it}` in {}", project.id), Some(pass::on_project(project.granted_as(), it)));
+                asks.extend((*capabilities - outright).iter().map(ask));
                 permits.push(Permit {
                     project: Arc::clone(project),
                     folder,
@@ -239,22 +255,26 @@ pub fn permit(
                 }
             }
             Need::Service(service) => {
-                asks.extend(needs_asking(standing, service)?.then(|| format!("each use of {service}")))
+                let ask = || (format!("each use of {service}"), Some(pass::on_service(service)));
+                asks.extend(needs_asking(standing, service)?.then(ask));
             }
             Need::Registration if standing.trusted => {}
-            Need::Registration => asks.push("registering a folder".to_owned()),
+            Need::Registration => asks.push(("registering a folder".to_owned(), None)),
             Need::Holding { project_id, capabilities } => {
                 let project = standing.project(project_id)?;
                 let held = standing.grant(&project.id).map(|grant| grant.capabilities).unwrap_or_default();
                 if !standing.trusted && !(*capabilities - held).is_empty() {
-                    asks.push(format!("a wider grant on {}", project.id));
+                    asks.push((format!("a wider grant on {}", project.id), None));
                 }
             }
         }
     }
 
+    asks.retain(|(_, pass)| pass.as_ref().is_none_or(|pass| !standing.passes.contains(pass)));
     if !approved && !asks.is_empty() {
-        return Err(Code::ApprovalRequired.because(format!("The owner must approve {}.", asks.join(" and "))));
+        let (asks, passes): (Vec<_>, Vec<_>) = asks.into_iter().unzip();
+        let held = Code::ApprovalRequired.because(format!("The owner must approve {}.", asks.join(" and ")));
+        return Err(held.with(pass::KEY, passes.into_iter().collect::<Option<Vec<_>>>()));
     }
     Ok(Call { standing: Arc::clone(standing), permits, approved, patience })
 }

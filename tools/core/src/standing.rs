@@ -19,6 +19,8 @@ pub struct Standing {
     pub grants: Vec<Grant>,
     /// Those in force.
     pub services: Vec<ServiceGrant>,
+    /// What is marked *ask* and approved for the time being, as [`crate::gate::pass`] names it.
+    pub passes: Vec<String>,
     /// The first project granted, or the one chosen by `switch_workspace`.
     pub chosen_project: Option<ProjectId>,
     /// The owner lets this connection register projects and widen its grants without asking.

@@ -4,6 +4,7 @@
 //! A job is attended by the gateway that started it. A session has a process of its own under tmux.
 
 mod agents;
+mod brain;
 mod bridge;
 mod jobs;
 mod order;
@@ -12,6 +13,7 @@ mod profile;
 mod runs;
 mod terminal;
 mod transcript;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -86,7 +88,8 @@ impl Delegates {
 
 pub fn tools<S: AsRef<Delegates> + Sync>() -> Vec<Entry<S>> {
     let mut tools = agents::tools();
-    tools.push(Entry::of::<bridge::CliBridge>());
+    tools.extend([Entry::of::<bridge::CliBridge>(), Entry::of::<watch::Watch>()]);
+    tools.extend(brain::tools());
     tools
 }
 

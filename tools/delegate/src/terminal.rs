@@ -88,8 +88,7 @@ impl Run {
         }
         let order = Order { prompt, ..self.order };
         order.check(LONGEST_LIMIT)?;
-        let (status, is_approved) =
-            (Status::Starting, call.is_approved());
+        let (status, is_approved) = (Status::Starting, call.is_approved());
         Ok(Self {
             order,
             status,
@@ -139,6 +138,13 @@ impl Delegates {
             }
         };
         let Some(message) = typed else { return Ok(run) };
+        // A coding CLI drops what is typed before it has drawn itself, which can take seconds.
+        let drawn = async {
+            while run.order.profile.is_some() && Tmux::of(&run).screen().await.is_ok_and(|it| it.is_empty()) {
+                tokio::time::sleep(crate::runs::POLL).await;
+            }
+        };
+        let _ = tokio::time::timeout(READY_TIME, drawn).await;
         let is_ready = |run: &Run| !run.status.is_live() || log::length(&run.log()) > 0 && activity::is_quiet(run);
         // One that prints nothing may well be waiting.
         let is_silent = |run: &Run| log::quiet_time(&run.log()) > READY_TIME / 10;

@@ -1,5 +1,6 @@
 //! The commands of this process: running ones, and the latest that ended.
 
+mod account;
 mod attached;
 mod exec;
 mod job;

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use superagent_core::Entry;
 use superagent_host::Sandbox;
 
-pub use self::edit::exact::write_exactly;
+pub use self::edit::exact::{NewFile, write_exactly};
 pub use self::html::markdown_of;
 pub use self::parsing::run_if_document_reader;
 

@@ -226,7 +226,12 @@ pub enum Approvals {
     #[command(alias = "ls")]
     List,
     /// Let that one call run once
-    Approve { id: String },
+    Approve {
+        id: String,
+        /// Also stop asking about the same capabilities or service, for that connection
+        #[arg(long)]
+        for_an_hour: bool,
+    },
     /// Refuse it
     Deny { id: String },
 }
@@ -242,10 +247,28 @@ pub struct Audit {
     /// Only this project's
     #[arg(long)]
     pub project: Option<String>,
+    /// Only this tool's
+    #[arg(long)]
+    pub tool: Option<String>,
+    /// Only those whose subject has this text
+    #[arg(long, value_name = "TEXT")]
+    pub grep: Option<String>,
     /// Only refusals
     #[arg(long)]
     pub denied: bool,
     /// Only entries before the one with this id
     #[arg(long, value_name = "ID")]
     pub before: Option<i64>,
+    /// Go on printing calls as they come, one a line. A long one is printed again when it ends
+    #[arg(short, long, conflicts_with = "before")]
+    pub follow: bool,
+    /// Print all that match, as JSON Lines
+    #[arg(long)]
+    pub export: bool,
+    /// From now on, delete entries older than this
+    #[arg(long, value_name = "N", conflicts_with_all = ["follow", "export"])]
+    pub keep_days: Option<std::num::NonZeroU32>,
+    /// From now on, keep this many entries, and changes ten times as far back
+    #[arg(long, value_name = "N", conflicts_with_all = ["follow", "export"])]
+    pub keep_entries: Option<std::num::NonZeroU32>,
 }

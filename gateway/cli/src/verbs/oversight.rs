@@ -1,20 +1,28 @@
-//! `mcp approvals` and `mcp audit`.
+//! `mcp approvals`.
 
 use serde_json::{Value, json};
 
-use crate::args::{Approvals, Audit};
+use crate::args::Approvals;
 use crate::client::Client;
 use crate::failure::Result;
-use crate::report::{Report, items, plain, table, time};
+use crate::report::{Report, items, plain};
 
 pub async fn approvals(client: &Client, action: Option<Approvals>) -> Result<Report> {
-    let answer = async |id: String, approve: bool| {
+    let answer = async |id: String, approve: bool, for_an_hour: bool| {
         Ok(Report::of(
-            client.record("owner_answer_approval", json!({ "id": id, "approve": approve })).await?,
+            client
+                .record("owner_answer_approval", json!({ "id": id, "approve": approve, "forAnHour": for_an_hour }))
+                .await?,
             |answered| {
                 format!(
                     "{} {}",
-                    if approve { "Approved, for one run:" } else { "Denied:" },
+                    if for_an_hour {
+                        "Approved, with its like for an hour:"
+                    } else if approve {
+                        "Approved, for one run:"
+                    } else {
+                        "Denied:"
+                    },
                     describe(&answered["approval"])
                 )
             },
@@ -32,8 +40,8 @@ pub async fn approvals(client: &Client, action: Option<Approvals>) -> Result<Rep
                 }
             }))
         }
-        Approvals::Approve { id } => answer(id, true).await,
-        Approvals::Deny { id } => answer(id, false).await,
+        Approvals::Approve { id, for_an_hour } => answer(id, true, for_an_hour).await,
+        Approvals::Deny { id } => answer(id, false, false).await,
     }
 }
 
@@ -45,26 +53,4 @@ fn describe(request: &Value) -> String {
         ["id", "connectionName", "connection", "tool", "reason"].map(|key| plain(&request[key]));
     let project = request["projectId"].as_str().map(|id| format!(" in {id}")).unwrap_or_default();
     format!("{id}  {name} ({connection}) calls {tool}{project}\n  {reason}\n{preview}\n")
-}
-
-pub async fn audit(client: &Client, filter: Audit) -> Result<Report> {
-    let Audit { limit, connection, project, denied, before } = filter;
-    let arguments =
-        json!({ "limit": limit, "connection": connection, "projectId": project, "denied": denied, "before": before });
-    Ok(Report::of(client.record("owner_read_audit", arguments).await?, |read| {
-        let heading = ["ID", "TIME", "WHO", "TOOL", "PROJECT", "DECISION", "REASON", "MS", "SUBJECT"];
-        table(heading, &read["audit"], "No calls are on record.", |entry| {
-            [
-                plain(&entry["id"]),
-                time(&entry["at"]),
-                entry["connectionName"].as_str().unwrap_or("unknown").to_owned(),
-                plain(&entry["tool"]).trim_start_matches("superagent_").to_owned(),
-                plain(&entry["projectId"]),
-                plain(&entry["decision"]),
-                plain(&entry["reason"]),
-                entry["durationMs"].as_f64().map(|ms| format!("{ms:.1}")).unwrap_or_default(),
-                plain(&entry["subject"]),
-            ]
-        })
-    }))
 }

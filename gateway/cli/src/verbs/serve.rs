@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use superagent_server::{
-    AuthMode, Gateway, HttpOptions, HttpServer, Invitation, Options, PublicDocuments, Ready, StateDir, serve_stream,
+    AuthMode, ConsolePort, ConsoleServer, Gateway, HttpOptions, HttpServer, Invitation, Options, PublicDocuments,
+    Ready, StateDir, serve_stream,
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +27,8 @@ pub struct Setup {
     pub options: Options,
     /// `None` is the current folder.
     pub workspace: Option<PathBuf>,
+    #[serde(default)]
+    pub console: ConsolePort,
 }
 
 impl Setup {
@@ -40,7 +43,9 @@ impl Setup {
             rate_limit: serve.rate_limit,
             sessions: serve.sessions,
         };
-        Ok(Self { http, options: options(&serve.launch)?, workspace: serve.launch.workspace })
+        let usual = (serve.port == args::DEFAULT_PORT).then_some(ConsolePort::IfFree(args::DEFAULT_CONSOLE_PORT));
+        let console = serve.console_port.map(ConsolePort::Exactly).or(usual).unwrap_or_default();
+        Ok(Self { http, console, options: options(&serve.launch)?, workspace: serve.launch.workspace })
     }
 }
 
@@ -56,10 +61,13 @@ pub async fn http(setup: Setup, invitation: &Invitation, format: Format) -> Resu
     let gateway = open(setup.options).await?;
     // The port comes first, so that a start that fails registers nothing.
     let server = HttpServer::bind(Arc::clone(&gateway), setup.http).await?;
+    let console = ConsoleServer::bind(Arc::clone(&gateway), setup.console).await?;
     gateway.launch(setup.workspace.as_deref()).await?;
     let ready = gateway.welcome(invitation).await?;
-    format.print(&Report::new(json!(ready), banner(&ready)));
-    server.run(Arc::new(PublicDocuments::default())).await;
+    let mut fields = json!(ready);
+    fields["consoleUrl"] = console.link()?.into();
+    format.print(&Report::new(fields, banner(&ready)));
+    tokio::join!(server.run(Arc::new(PublicDocuments::default())), console.run());
     gateway.close().await;
     Ok(Report::default())
 }
@@ -131,6 +139,7 @@ fn banner(ready: &Ready) -> String {
         text +=
             "ChatGPT, Claude and Grok can't reach this machine. For them, also run `superagent mcp tunnel start`.\n";
     }
+    text += "To watch what clients do, run `superagent console`.\n";
     for notice in &ready.notices {
         let _ = write!(text, "\n{notice}\n");
     }

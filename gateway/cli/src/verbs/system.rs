@@ -27,10 +27,22 @@ pub async fn status(client: &Client) -> Result<Report> {
             ("Server", server),
             ("Tunnel", status["tunnel"]["state"].as_str().unwrap_or("none").to_owned()),
             ("Mode", describe_mode(status).to_owned()),
+            (
+                "Remote",
+                if status["paused"] == true { "PAUSED. `superagent resume` ends that." } else { "served" }.to_owned(),
+            ),
             ("Listing", field("exposure")),
             ("Projects", field("projectCount")),
             ("Connections", field("connectionCount")),
             ("Approvals", field("approvalCount") + " waiting"),
+            ("Last hour", format!("{} calls, {} refused", field("callsLastHour"), field("refusalsLastHour"))),
+            ("Running", format!("{} jobs, {} terminal sessions", field("runningJobs"), field("runningSessions"))),
+            ("Audit log", format!("keeps {}", super::audit::describe_retention(&status["retention"]))),
+            (
+                "Console",
+                status["consolePort"].as_u64().map(|port| format!("on port {port}. ")).unwrap_or_default()
+                    + "`superagent console` opens it.",
+            ),
             ("State", field("stateDir")),
         ];
         rows.iter().map(|(label, value)| format!("{label:13}{value}\n")).collect()

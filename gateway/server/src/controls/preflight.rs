@@ -100,7 +100,7 @@ fn classify(code: Code) -> (&'static str, &'static str, &'static str) {
     use Code::*;
     match code {
         UnknownTool | UnsupportedOperation => ("unsupported_here", "unsupported_action", "tool_and_action"),
-        OwnerOnly | YoloOff | YoloFullRequired => ("policy_blocked", "host_policy_blocked", "mode"),
+        Paused | OwnerOnly | YoloOff | YoloFullRequired => ("policy_blocked", "host_policy_blocked", "mode"),
         InvalidCredential | ConnectionRevoked | InsufficientOauthScope | InsufficientOauthAdminScope => {
             ("policy_blocked", "oauth_scope_missing", "oauth")
         }

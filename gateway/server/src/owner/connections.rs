@@ -93,10 +93,14 @@ impl Tool for ListConnections {
             Some(if (grant.capabilities - in_force.capabilities).is_empty() { in_force } else { grant.clone() })
         };
         let shown = policy.clients().filter(|connection| self.all || connection.revoked_at.is_none());
-        let shown = shown.map(|connection| Connection {
-            grants: connection.grants.iter().filter_map(current).collect(),
-            services: connection.services_in_force(call.standing().now),
-            ..connection.clone()
+        let shown = shown.map(|connection| {
+            let mut row = json!(Connection {
+                grants: connection.grants.iter().filter_map(current).collect(),
+                services: connection.services_in_force(call.standing().now),
+                ..connection.clone()
+            });
+            row["passes"] = json!(policy.passes_in_force(connection, call.standing().now).collect::<Vec<_>>());
+            row
         });
         Ok(json!({ "connections": shown.collect::<Vec<_>>() }).into())
     }

@@ -1,7 +1,7 @@
 //! Files for the command line: exact bytes of any size, and matches as records.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -19,6 +19,8 @@ pub const SPOOL_FOLDER: &str = "spool";
 /// Each page searches from the start, so pages are long.
 const PAGE_MATCHES: usize = 20_000;
 
+const PAGE_ENTRIES: usize = 500;
+
 /// Opens a spool file and removes its name. The command has it open too, and nothing stays if either dies.
 fn claim(gateway: &Gateway, name: &str) -> Result<File> {
     if !name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
@@ -31,9 +33,11 @@ fn claim(gateway: &Gateway, name: &str) -> Result<File> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct ReadBytes {
     path: String,
+    /// Copy only the start.
+    max_bytes: Option<u64>,
     /// A file in the state folder's `spool`, which gets the content.
     spool: String,
 }
@@ -53,11 +57,13 @@ impl Tool for ReadBytes {
         let mut spool = claim(gateway, &self.spool)?;
         let opened = superagent_host::open(call)?.open(Path::new(&self.path), Access::Read).await?;
         blocking(move || {
+            let most = self.max_bytes.unwrap_or(u64::MAX);
             let copied = match opened.body {
-                Body::Whole(bytes) => spool.write_all(&bytes).map(|()| bytes.len() as u64),
-                Body::Stream(mut stream) => std::io::copy(&mut stream, &mut spool),
+                Body::Whole(bytes) => std::io::copy(&mut bytes.take(most), &mut spool),
+                Body::Stream(stream) => std::io::copy(&mut stream.take(most), &mut spool),
             };
-            let size = copied.map_err(|error| io_error(&opened.path, &error))?;
+            let copied = copied.map_err(|error| io_error(&opened.path, &error))?;
+            let size = if copied == most { opened.size } else { copied };
             Ok(json!({ "path": opened.path.to_string_lossy(), "size": size }).into())
         })
         .await
@@ -159,4 +165,29 @@ fn seen_from(folder: &Path, path: &Path) -> PathBuf {
         Some(std::iter::repeat_n("..", ups).collect::<PathBuf>().join(down))
     });
     ways.next().unwrap_or_else(|| path.to_owned())
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ListFolder {
+    #[serde(default)]
+    path: String,
+    #[serde(default)]
+    offset: u16,
+}
+
+impl Tool for ListFolder {
+    type Context = Gateway;
+
+    const SPEC: Spec = Spec::new(Effect::Owner, "superagent_owner_list_folder", "List a folder's entries as records.")
+        .needs(Capability::Read)
+        .read_only(true);
+
+    async fn run(self, _: &Gateway, call: &Call) -> Result<Output> {
+        let window = Window { offset: self.offset.into(), limit: PAGE_ENTRIES };
+        let page = superagent_host::open(call)?.list(Path::new(&self.path), window).await?;
+        let row = |it: &superagent_host::Entry| json!({ "name": it.name, "kind": format!("{:?}", it.kind).to_lowercase(), "protected": it.protected });
+        let next = page.more.then(|| usize::from(self.offset) + page.items.len());
+        Ok(json!({ "entries": page.items.iter().map(row).collect::<Vec<_>>(), "nextOffset": next }).into())
+    }
 }

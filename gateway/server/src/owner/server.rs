@@ -10,7 +10,9 @@ use superagent_core::{Call, Effect, Output, Result, Spec, Tool, ToolError};
 use superagent_host::sandbox::{Backend, Promise, Sandbox};
 
 use crate::catalog::Kind;
-use crate::{Gateway, Invitation, VERSION, controls};
+use crate::{ConsolePort, Gateway, Invitation, VERSION, controls};
+
+const HOUR: superagent_core::Millis = 60 * 60_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +30,9 @@ impl Tool for Status {
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
         let (policy, endpoint) = (gateway.policy().await?, gateway.endpoint.get());
+        let [jobs, sessions] = gateway.delegates.running(call).await?;
+        gateway.audit.flush().await;
+        let last_hour = gateway.store.audit_summary(call.standing().now - HOUR, HOUR).await?;
         Ok(json!({
             "version": VERSION,
             "stateDir": gateway.state.path().to_string_lossy(),
@@ -41,6 +46,14 @@ impl Tool for Status {
             "mode": policy.saved_mode,
             "effectiveMode": policy.mode,
             "exposure": policy.exposure,
+            "paused": policy.is_paused,
+            "consolePort": gateway.console.get().map(|console| console.port),
+            "services": gateway.services(&policy, super::Profiles::Installed).collect::<Vec<_>>(),
+            "runningJobs": jobs,
+            "runningSessions": sessions,
+            "callsLastHour": last_hour.iter().map(|bucket| bucket.calls).sum::<i64>(),
+            "refusalsLastHour": last_hour.iter().map(|bucket| bucket.refusals).sum::<i64>(),
+            "retention": policy.retention,
             "projectCount": policy.projects.len(),
             "connectionCount": policy.clients().filter(|connection| connection.revoked_at.is_none()).count(),
             "approvalCount": gateway.store.pending_approvals(call.standing().now).await?.len(),
@@ -164,7 +177,8 @@ impl Tool for ShowSetup {
 
     async fn run(self, gateway: &Gateway, _: &Call) -> Result<Output> {
         let workspace = gateway.launch.get().and_then(|launch| launch.project()?.root.as_ref());
-        Ok(json!({ "http": gateway.endpoint()?.options, "options": gateway.options, "workspace": workspace }).into())
+        let console = gateway.console.get().map(|console| ConsolePort::IfFree(console.port)).unwrap_or_default();
+        Ok(json!({ "console": console, "http": gateway.endpoint()?.options, "options": gateway.options, "workspace": workspace }).into())
     }
 }
 

@@ -92,7 +92,7 @@ async fn answer_preflight(request: Request, mut next: Next) -> Response {
     response
 }
 
-pub(super) async fn serve(listener: TcpListener, router: Router, stopping: &CancellationToken) {
+pub(crate) async fn serve(listener: TcpListener, router: Router, stopping: &CancellationToken) {
     let (sockets, graceful) = (Arc::new(Semaphore::new(MAX_SOCKETS)), GracefulShutdown::new());
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(HEADER_BYTES);

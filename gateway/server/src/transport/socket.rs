@@ -10,7 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::serve_stream;
 use crate::{Caller, Error, Gateway, StateDir};
 
-pub(super) const FOLDER: &str = "run";
+pub(crate) const FOLDER: &str = "run";
 
 /// One for each running server, named after its port. Dropping it removes the file.
 pub(super) struct OwnerSocket {

@@ -67,7 +67,9 @@ impl Delegates {
         let (root, folder) = (host.root().to_owned(), host.root().join(here.path).components().collect::<PathBuf>());
         let profile = order.profile.as_ref().map(|name| self.profile(name)).transpose()?;
         let invocation = match &profile {
-            Some(profile) => profile.invocation(&task(run, &folder, &root, !project.allowances.no_sandbox), &run.home())?,
+            Some(profile) => {
+                profile.invocation(&task(run, &folder, &root, !project.allowances.no_sandbox), &run.home())?
+            }
             None => Invocation {
                 argv: order.command.clone(),
                 environment: Vec::new(),
@@ -106,8 +108,10 @@ impl Delegates {
             let (run, home, is_sandboxed) = (run.clone(), run.home(), !permit.project().allowances.no_sandbox);
             environment.push(("HOME".to_owned(), home.to_string_lossy().into_owned()));
             shared.push(home.clone());
-            blocking(move || make_folder(&home).and_then(|()| profile.furnish(&task(&run, &folder, &root, is_sandboxed), &home)))
-                .await?;
+            blocking(move || {
+                make_folder(&home).and_then(|()| profile.furnish(&task(&run, &folder, &root, is_sandboxed), &home))
+            })
+            .await?;
         }
         environment.extend(own);
         argv = if order.interactive { terminal::in_a_terminal(&argv)? } else { looked_up(argv) };

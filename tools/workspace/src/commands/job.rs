@@ -13,12 +13,15 @@ use tokio::net::unix::pipe;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::account;
 use super::log::Log;
 use crate::Lease;
 use crate::undo::Snapshot;
 
 /// How long the sandbox's own processes get to follow a command out, before they count as left behind.
 const SETTLE_TIME: Duration = Duration::from_millis(300);
+/// For the owner, who may be watching from another process.
+const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Order {
@@ -56,6 +59,10 @@ pub(super) struct Job {
     pub id: String,
     pub order: Order,
     pub started: Instant,
+    /// The id that its changes will have, if it makes any.
+    pub checkpoint: Option<String>,
+    /// Where its account is saved.
+    pub accounts: PathBuf,
     pub log: Mutex<Log>,
     pub progress: watch::Sender<Progress>,
     pub input: tokio::sync::Mutex<Option<pipe::Sender>>,
@@ -93,8 +100,16 @@ impl Job {
         let (mut exit_code, mut settle_by) = (None, None);
         let deadline = tokio::time::Instant::now() + limit;
         let mut attended = snapshot.as_ref();
+        let mut saving = tokio::time::interval_at(tokio::time::Instant::now() + SAVE_EVERY, SAVE_EVERY);
+        let mut saved_bytes = None;
         loop {
             tokio::select! {
+                _ = saving.tick() => {
+                    let bytes = Some(self.log.lock().total());
+                    if std::mem::replace(&mut saved_bytes, bytes) != bytes {
+                        account::save(&self, self.progress());
+                    }
+                }
                 Ok(length @ 1..) = output.read(&mut chunk) => self.record(&chunk[..length]),
                 exit = tree.next_exit() => match exit {
                     Some(code) => (exit_code, settle_by) = (Some(code), Some(tokio::time::Instant::now() + SETTLE_TIME)),
@@ -137,6 +152,7 @@ impl Job {
         *self.input.lock().await = None;
         *self.network.lock() = None;
         self.exposed.lock().clear();
+        account::save(&self, Progress { exit_code, ended: true, ..self.progress() });
         self.progress.send_modify(|progress| (progress.exit_code, progress.ended) = (exit_code, true));
     }
 

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use superagent_core::gate::pass;
 use superagent_core::{Call, Capabilities, Capability, Code, Effect, Output, Result, Spec, Tool, text};
 use tokio::io::AsyncWriteExt;
 
@@ -161,8 +162,11 @@ impl ProcessTool {
         let job = self.job(workspaces, call)?;
         let lease = &job.order.lease;
         let held = call.standing().grant(&lease.project.id).map(|grant| grant.outright()).unwrap_or_default();
-        if !call.is_approved() && !(lease.capabilities - (lease.outright & held)).is_empty() {
-            return Err(Code::ApprovalRequired.because("The owner must approve input to a process that they approved."));
+        let asked = (lease.capabilities - (lease.outright & held)).iter();
+        let passes: Vec<_> = asked.map(|capability| pass::on_project(lease.project.granted_as(), capability)).collect();
+        if !call.is_approved() && !passes.iter().all(|pass| call.standing().passes.contains(pass)) {
+            let held = Code::ApprovalRequired.because("The owner must approve input to a process that they approved.");
+            return Err(held.with(pass::KEY, passes));
         }
         Ok(job)
     }

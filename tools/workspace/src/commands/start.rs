@@ -113,6 +113,8 @@ impl Start<'_> {
             id: format!("cmd-{}", data_encoding::HEXLOWER.encode(&id)),
             order,
             started: Instant::now(),
+            checkpoint: snapshot.as_ref().map(|snapshot| snapshot.id().to_owned()),
+            accounts: super::account::folder(workspaces),
             log: log.into(),
             progress: Default::default(),
             input: self.takes_input.then_some(stdin).into(),

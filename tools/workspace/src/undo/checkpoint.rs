@@ -78,6 +78,12 @@ pub(super) fn new_id() -> Result<String> {
 pub(super) struct InForce(HashSet<String>);
 
 impl InForce {
+    pub fn after(all: &[Checkpoint]) -> Self {
+        let mut in_force = Self::default();
+        all.iter().for_each(|checkpoint| in_force.pass(checkpoint));
+        in_force
+    }
+
     pub fn is_undone(&self, checkpoint: &Checkpoint) -> bool {
         checkpoint.undone_by.as_ref().is_some_and(|undo| self.0.contains(undo))
     }

@@ -160,6 +160,10 @@ impl History {
 }
 
 impl Snapshot {
+    pub(crate) fn id(&self) -> &str {
+        &self.id
+    }
+
     /// Notes that the command goes on without its call. From now on the owner may well be at work too.
     pub fn outlive_call(&self) {
         if self.history.call_ended(&self.id).is_none()

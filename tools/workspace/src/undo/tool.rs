@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 use superagent_core::boundary::{Access, Boundary, HEAD_BYTES};
-use superagent_core::{Call, Capabilities, Capability, Code, Effect, Output, Result, Spec, Tool, limits, text};
+use superagent_core::{Call, Capabilities, Capability, Code, Effect, OWNER, Output, Result, Spec, Tool, limits, text};
 
 use super::checkpoint::{InForce, Origin};
 use super::restore::{Restore, Selection};
@@ -111,14 +111,13 @@ impl Checkpoints {
             let latest = Selection { connection: Some(connection), since: None }.among(all).pop();
             return latest.ok_or_else(|| Code::NotFound.because("You have no change left to undo in this project."));
         };
-        all.into_iter().find(|it| it.connection == connection && it.id.eq_ignore_ascii_case(id.trim())).ok_or_else(
-            || {
-                Code::NotFound.because(format!(
-                    "You have no checkpoint {} in this project. The action `list` shows those that are kept.",
-                    text::quote(id)
-                ))
-            },
-        )
+        let may_name = |it: &Checkpoint| it.connection == connection || connection == OWNER;
+        all.into_iter().find(|it| may_name(it) && it.id.eq_ignore_ascii_case(id.trim())).ok_or_else(|| {
+            Code::NotFound.because(format!(
+                "You have no checkpoint {} in this project. The action `list` shows those that are kept.",
+                text::quote(id)
+            ))
+        })
     }
 
     async fn look(self, history: &Histories, call: &Call) -> Result<Output> {
@@ -129,14 +128,14 @@ impl Checkpoints {
             if self.action == Action::List {
                 return self.list(store, &all, &connection, permit.boundary());
             }
-            self.diff(store, &self.choose(all, connection)?, permit.boundary())
+            let (in_force, chosen) = (InForce::after(&all), self.choose(all, connection)?);
+            Ok(self.diff(store, &chosen, permit.boundary())?.with("undone", in_force.is_undone(&chosen)))
         };
         history.turn(call).await?.with(look).await
     }
 
     fn list(&self, store: &Store, all: &[Checkpoint], connection: &str, boundary: &Boundary) -> Result<Output> {
-        let mut in_force = InForce::default();
-        all.iter().for_each(|checkpoint| in_force.pass(checkpoint));
+        let in_force = InForce::after(all);
         let own: Vec<_> = all.iter().filter(|checkpoint| checkpoint.connection == connection).collect();
         let mut rows = Vec::new();
         for checkpoint in own.iter().skip(self.offset).take(PAGE) {
