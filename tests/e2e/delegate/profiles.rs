@@ -42,7 +42,7 @@ fn a_cli_gets_its_login_and_model_settings_and_nothing_else_of_the_owners() {
     let run = || bridge(&client, "delegate", json!({ "cli": "Codex", "prompt": "--yolo $(x)", "raw": true }));
     assert_contains!(run().expect("provider_unavailable"), "not installed");
 
-    install(&home.path.join("tools/codex"), &format!("echo \"[$*]\"; cat - ~/.codex/* {elsewhere}/*; env; exit 0"));
+    install(&home.path.join("tools/codex"), &format!("echo \"[$*]\"; cat - ~/.codex/* {elsewhere}/* 2>/dev/null; env"));
     let output = run().record()["outputTail"].as_str().unwrap().to_owned();
     for part in ["danger-full-access -]\n--yolo $(x)", "my-login", "small", "OWN=my-key"] {
         assert_contains!(output, part);
@@ -77,7 +77,10 @@ fn the_owners_own_profile_is_typed_to_and_resumed_in_the_same_home() {
 
     let converse = |arguments| {
         client.call("agents_spawn", arguments).record();
-        client.call("agents_wait", json!({ "name": "a", "until": "exit" })).record()["output"].clone()
+        client.call("agents_wait", json!({ "name": "a", "until": "exit" })).record()["output"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     assert_contains!(converse(json!({ "name": "a", "provider": "pal", "prompt": "one" })), "new?\none\none\nmy-login");
     assert_contains!(

@@ -117,10 +117,8 @@ impl Profile {
             true => own.interactive.as_ref().ok_or_else(|| unsupported("has no interactive mode. Run it headless."))?,
             false => own.headless.as_ref().ok_or_else(|| unsupported("has no headless mode. Start a session."))?,
         };
-        if mode.asks_first && !task.resumes && !task.prompt.is_empty() {
-            return Err(unsupported(
-                "starts with a question. Start it without a prompt and answer that, or run it headless.",
-            ));
+        if !mode.takes_prompt(task.resumes) && !task.prompt.is_empty() {
+            return Err(unsupported("would lose this prompt. Leave it out, and send it once the screen is ready."));
         }
         let words = match task.resumes {
             true => mode.resume.as_ref().ok_or_else(|| unsupported("can't resume a conversation. Start anew."))?,

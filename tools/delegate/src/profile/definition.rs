@@ -45,12 +45,23 @@ pub struct Mode {
     prompt: Vec<String>,
     /// In place of `prompt`, on resuming.
     resume_prompt: Option<Vec<String>>,
-    /// It starts with a question, which a typed prompt would answer.
+    /// When the CLI would lose a prompt, so that it is better refused.
     #[serde(default)]
-    pub asks_first: bool,
+    no_prompt_on: Vec<Step>,
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Step {
+    Start,
+    Resume,
 }
 
 impl Mode {
+    pub fn takes_prompt(&self, resumes: bool) -> bool {
+        !self.no_prompt_on.contains(if resumes { &Step::Resume } else { &Step::Start })
+    }
+
     pub fn prompt(&self, resumes: bool) -> &[String] {
         self.resume_prompt.as_deref().filter(|_| resumes).unwrap_or(&self.prompt)
     }

@@ -70,7 +70,7 @@ fn the_owner_replaces_single_keys_and_is_told_the_line_of_a_fault() {
 
 #[test]
 fn a_prompt_that_is_no_argument_is_input_or_typed() {
-    let source = "[mine]\nprogram = 'sh'\nheadless = {}\ninteractive = { resume = [], asks_first = true }";
+    let source = "[mine]\nprogram = 'sh'\nheadless = {}\ninteractive = { resume = [], no_prompt_on = ['start'] }";
     let start = |task: Task| owners(source, "mine").unwrap().invocation(&task, Path::new("/home"));
     assert_eq!(start(task("hi")).unwrap().input, b"hi");
     assert_eq!(start(Task { interactive: true, resumes: true, ..task("hi") }).unwrap().typed.unwrap(), "hi");
