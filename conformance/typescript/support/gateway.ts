@@ -14,6 +14,7 @@ export interface Ready {
   url: string;
   localUrl: string;
   projectId: string;
+  consoleUrl?: string;
   approvalCode?: string;
   token?: string;
 }
