@@ -107,7 +107,7 @@ impl Case<'_> {
         (terms["connection"], terms["projectId"]) = (json!(self.connection), json!("demo"));
         self.owner.call("owner_grant", terms).text();
         if tool["service"].is_string() && self.grant != Grant::AllOthers {
-            let terms = json!({ "connection": self.connection, "service": tool["service"], "ask": self.grant == Grant::Ask, "expiresInMs": (self.grant == Grant::Expired).then_some(0), "allowedHosts": [self.site.host()] });
+            let terms = json!({ "connection": self.connection, "service": tool["service"], "ask": self.grant == Grant::Ask, "expiresInMs": (self.grant == Grant::Expired).then_some(0), "allowedHosts": matches!(tool["service"].as_str(), Some("browser" | "web")).then(|| [self.site.host()]) });
             self.owner.call("owner_grant_service", terms).text();
         }
     }

@@ -41,6 +41,10 @@ impl Surroundings for Outlook {
         Ok(record.pointer("/created/projectId").and_then(Value::as_str).unwrap_or_default().to_owned())
     }
 
+    fn is_lasting(&self) -> bool {
+        self.gateway.upgrade().is_some_and(|gateway| gateway.launch.get().is_some() || gateway.console.get().is_some())
+    }
+
     fn keeper(&self, id: &str) -> Result<Keeper> {
         let gateway = self.gateway()?;
         let program = std::env::current_exe().map_err(ToolError::internal)?;

@@ -43,6 +43,9 @@ fn the_prompt_brings_skills_and_the_plan() {
         assert_contains!(prompt, part);
     }
     assert_eq!(echoed(json!({ "prompt": "Go", "injectArtifacts": false })).record()["outputTail"], "Go");
+    let interpreted = bridge(&client, "delegate", json!({ "binary": "bash", "prompt": "echo only" })).record();
+    assert_eq!(interpreted["outputTail"], "only\n");
+    bridge(&client, "delegate", json!({ "env": { "A": "b" }, "prompt": "Go" })).expect("invalid_arguments");
     echoed(json!({ "skills": ["../"] })).expect("outside_project");
     echoed(json!({ "safety": WRITE, "expectedArtifacts": [".env"] })).expect("protected_path");
     echoed(json!({ "timeoutMs": 7_200_001 })).expect("invalid_arguments");
@@ -155,13 +158,20 @@ fn a_worktree_keeps_a_job_out_of_the_project() {
     for arguments in ["add .", "-c user.name=a -c user.email=a@example.com commit -qm first"] {
         assert!(home.program("git").args(arguments.split(' ')).status().unwrap().success());
     }
-    let (_server, client) = home.serve_open();
+    let (server, client) = home.serve_open();
     let terms = json!({ "safety": WRITE, "worktree": true, "expectedArtifacts": ["README.md"] });
     let job = bridge(&client, "delegate", script("echo changed >README.md", terms)).record();
     assert_eq!(job["completionState"], "verified", "{job}");
     assert_eq!(home.read("README.md"), "# Demo\n");
     let read = client.call("read_files", json!({ "projectId": job["projectId"], "files": ["README.md"] }));
     assert_contains!(read.text(), "changed");
+
+    home.write("untracked/a.txt", "");
+    let refusal = bridge(&client, "delegate", script("true", json!({ "worktree": true, "cwd": "untracked" })));
+    assert_contains!(refusal.expect("not_found"), "the new worktree demo--job-");
+    drop(server);
+    let (_, refusal) = home.json(r#"mcp call cli_bridge --args '{"action":"delegate.start","binary":"true"}'"#);
+    assert_contains!(refusal["error"], "superagent serve");
 }
 
 #[test]

@@ -90,3 +90,21 @@ fn the_owners_own_profile_is_typed_to_and_resumed_in_the_same_home() {
     let run = home.state.join("delegate/runs").read_dir().unwrap().next().unwrap().unwrap().path();
     assert!(run.join("home/heard").exists() && !run.join("home/.pal/login").exists());
 }
+
+#[test]
+fn a_headless_session_reports_its_providers_error_and_is_resumed_with_less() {
+    let home = Home::new();
+    let _tidy = Tidy(&home);
+    let failure = json!({ "type": "turn.failed", "error": { "message": "Out of quota" } });
+    install(&home.path.join("tools/codex"), &format!("echo run >>runs; echo '{failure}'"));
+    let (_server, client) = serve(&home, "codex", &[]);
+    for terms in [
+        json!({ "provider": "codex", "mode": "headless", "safety": "workspace_write" }),
+        json!({ "resume": true, "safety": "read_only" }),
+    ] {
+        client.call("agents_spawn", super::with(terms, json!({ "name": "a", "prompt": "Go" }))).text();
+        let ended = client.call("agents_wait", json!({ "name": "a" })).record();
+        assert_eq!((&ended["status"], &ended["provider_error"]), (&json!("failed"), &json!("Out of quota")));
+    }
+    assert_eq!(home.read("runs"), "run\n");
+}

@@ -55,6 +55,7 @@ fn a_repl_is_driven_interrupted_and_survives_its_gateway() {
         for message in ["a\nb", "a\x1b[201~", "a\x03"] {
             repl.call("send", json!({ "message": message })).expect("invalid_arguments");
         }
+        repl.call("send", json!({ "message": "1".repeat(4096) })).expect("too_large");
         repl.answers("import time; print('asleep'.upper()); time.sleep(100)", "ASLEEP");
         let interrupted = repl.call("interrupt", json!({})).record();
         assert_eq!(interrupted["delivered"], true);
@@ -68,7 +69,9 @@ fn a_repl_is_driven_interrupted_and_survives_its_gateway() {
         sleepers.await_all();
         repl.call("delete", json!({})).expect("invalid_arguments");
         assert_eq!(repl.call("stop", json!({})).record()["status"], "stopped");
-        assert_eq!(sleepers.count(), 0);
+        // A host's kernel empties the sandbox just after the channel has closed.
+        assert!(place == Place::Ssh || sleepers.count() == 0);
+        eventually(|| (sleepers.count() == 0).then_some(()));
         assert_contains!(repl.call("output", json!({})).record()["screen_text"], "48");
         assert_eq!(client.call("agents_prune", json!({})).record()["deleted"], json!(["repl"]));
         assert_eq!(home.state.join("delegate/runs").read_dir().unwrap().count(), 0);

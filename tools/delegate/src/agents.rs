@@ -10,7 +10,7 @@ use serde_json::Value;
 use superagent_core::{Call, Entry, Output, Result};
 
 use crate::Delegates;
-use crate::runs::{Kind, Run};
+use crate::runs::{Kind, Run, fitted, merged};
 
 pub fn tools<S: AsRef<Delegates> + Sync>() -> Vec<Entry<S>> {
     vec![
@@ -41,5 +41,5 @@ fn snake(record: Value) -> Value {
 }
 
 fn reply(parts: impl IntoIterator<Item = Value>) -> Output {
-    snake(crate::runs::merged(parts)).into()
+    snake(fitted(merged(parts))).into()
 }

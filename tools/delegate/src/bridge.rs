@@ -12,7 +12,7 @@ use superagent_core::{Call, Capabilities, Capability, Effect, Need, Output, Resu
 
 use crate::order::{Order, Safety};
 use crate::runs::log::{self, Page, Window};
-use crate::runs::{Kind, Run};
+use crate::runs::{Kind, Run, fitted};
 use crate::{Delegates, invalid};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
@@ -137,18 +137,26 @@ pub struct CliBridge {
 }
 
 impl CliBridge {
+    fn profile(&self) -> Option<String> {
+        self.cli.clone().filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("custom"))
+    }
+
+    fn safety(&self) -> Option<Safety> {
+        let implied = |mode| if mode == PermissionMode::Plan { Safety::ReadOnly } else { Safety::WorkspaceWrite };
+        self.safety.or(self.permission_mode.map(implied))
+    }
+
     fn order(&self) -> Order {
         let settings = self.env.iter().map(|(name, value)| format!("{name}={value}"));
         let mut command: Vec<_> = self.binary.iter().chain(&self.args).cloned().collect();
-        if !self.env.is_empty() {
+        if !self.env.is_empty() && (self.binary.is_some() || self.profile().is_some()) {
             command.splice(..0, ["env".to_owned(), "--".to_owned()].into_iter().chain(settings));
         }
-        let implied = self.permission_mode.filter(|mode| *mode != PermissionMode::Plan).map(|_| Safety::WorkspaceWrite);
         Order {
-            profile: self.cli.clone().filter(|name| !name.is_empty() && !name.eq_ignore_ascii_case("custom")),
+            profile: self.profile(),
             command,
             prompt: self.system.iter().map(|system| format!("{system}\n\n")).chain([self.prompt.clone()]).collect(),
-            safety: self.safety.or(implied).unwrap_or_default(),
+            safety: self.safety().unwrap_or_default(),
             skips_permissions: self.permission_mode == Some(PermissionMode::FullAuto),
             network: self.network,
             interactive: self.action == Action::Create,
@@ -231,6 +239,6 @@ impl Tool for CliBridge {
                 self.on_session(delegates, call).await?
             }
         };
-        Ok(record.into())
+        Ok(fitted(record).into())
     }
 }

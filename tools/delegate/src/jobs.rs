@@ -58,14 +58,19 @@ pub async fn brief(
     if skills.len() > MAX_SKILLS {
         return Err(invalid(format!("`skills` has at most {MAX_SKILLS} entries.")));
     }
-    let host = superagent_host::open(call)?;
+    let (host, mut added) = (superagent_host::open(call)?, String::new());
     for skill in skills {
         let folder = host.root().join(notes::skill_folder(&*host, skill).await?);
-        order.prompt += &format!("\n\nUse the skill in the folder {}.", text::quote(&folder.to_string_lossy()));
+        added += &format!("\n\nUse the skill in the folder {}.", text::quote(&folder.to_string_lossy()));
     }
     if with_plan && !order.prompt.is_empty() && call.permit()?.capabilities().contains(Capability::Planning) {
-        order.prompt += &notes::plan_and_checklist(&delegates.workspaces, call).await?;
+        added += &notes::plan_and_checklist(&delegates.workspaces, call).await?;
     }
+    // A command may be an interpreter, which must not run what another client wrote in the plan.
+    if order.profile.is_none() {
+        added = added.replace('\r', "").replace('\n', "\n# ");
+    }
+    order.prompt += &added;
     Ok(())
 }
 
@@ -123,14 +128,17 @@ impl JobRequest {
                 )));
             }
         };
-        let id = run.id.clone();
-        let (run, call, started) = match self.begin(run, delegates, call).await {
+        let (id, mut worktree) = (run.id.clone(), None);
+        let (run, call, started) = match self.begin(run, &mut worktree, delegates, call).await {
             Ok(begun) => begun,
             Err(error) => {
                 // Nothing ran, so its key is free for another try.
                 drop(held);
                 delegates.runs.delete(vec![id]).await?;
-                return Err(error);
+                let left = worktree.map(|id| {
+                    format!(" That was in the new worktree {id}, which has only what is committed, and stays.")
+                });
+                return Err(ToolError { message: error.message + &left.unwrap_or_default(), ..error });
             }
         };
         let (attendant, job) = (delegates.clone(), run.clone());
@@ -143,7 +151,13 @@ impl JobRequest {
         Ok(run)
     }
 
-    async fn begin(&self, mut run: Run, delegates: &Delegates, call: &Call) -> Result<(Run, Call, Started)> {
+    async fn begin(
+        &self,
+        mut run: Run,
+        worktree: &mut Option<String>,
+        delegates: &Delegates,
+        call: &Call,
+    ) -> Result<(Run, Call, Started)> {
         let mut call = call.with_patience(call.patience().clone());
         if self.worktree {
             let here =
@@ -151,6 +165,7 @@ impl JobRequest {
             run.cwd = here.path.to_string_lossy().into_owned();
             run.project_id =
                 delegates.surroundings.create_worktree(&call, &run.id[..12].replace("clj_", "job-")).await?;
+            *worktree = Some(run.project_id.clone());
             let standing = delegates.surroundings.standing(&run.connection).await?;
             call =
                 run.clear(&standing, (self.capabilities(), self.needs()), run.is_approved, call.patience().clone())?;
@@ -172,6 +187,12 @@ impl JobRequest {
 }
 
 impl Delegates {
+    /// For a job that its call doesn't wait for.
+    pub(crate) fn check_lasting(&self) -> Result<()> {
+        let why = "No server is running, so the job would end with this command. Run `superagent serve` first.";
+        self.surroundings.is_lasting().then_some(()).ok_or_else(|| Code::UnsupportedOperation.because(why))
+    }
+
     async fn see_through(&self, mut run: Run, call: &Call, started: Started) -> Result<Run> {
         let limits = (run.order.time_limit(USUAL_LIMIT), &self.closing);
         let (ending, outcome) =

@@ -38,6 +38,9 @@ pub trait Surroundings: Send + Sync {
     /// Gives the new worktree's project id.
     async fn create_worktree(&self, call: &Call, name: &str) -> Result<String>;
 
+    /// Whether this process goes on after its call.
+    fn is_lasting(&self) -> bool;
+
     fn keeper(&self, id: &str) -> Result<Keeper>;
 }
 

@@ -2,18 +2,18 @@
 
 mod access;
 mod attend;
+mod folder;
 mod launch;
 pub mod log;
 mod normalize;
 mod store;
 
 use std::fs::File;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use superagent_core::{Call, Millis, Result, ToolError};
+use superagent_core::{Call, Millis, Result, ToolError, limits};
 
 pub use self::access::POLL;
 pub use self::attend::Ending;
@@ -126,7 +126,7 @@ impl Run {
 
     /// For as long as any process holds this, the run is attended. No process id is ever kept.
     pub fn hold(&self) -> Result<File> {
-        make_folder(&self.folder)?;
+        folder::make(&self.folder)?;
         let lock = File::create(self.folder.join("lock"));
         lock.and_then(|lock| lock.lock_shared().map(|()| lock)).map_err(ToolError::internal)
     }
@@ -141,10 +141,12 @@ impl Run {
 
     pub fn describe(&self) -> Value {
         let mut record = self.summary();
-        if self.kind == Kind::Job {
+        if !self.order.interactive {
             record["finalText"] = json!(self.outcome.final_text.as_deref().map(redact));
             record["providerError"] = json!(self.outcome.provider_error.as_deref().map(redact));
             record["conversationId"] = json!(self.outcome.conversation_id);
+        }
+        if self.kind == Kind::Job {
             record["artifactEvidence"] = json!(self.artifacts);
         }
         record
@@ -195,10 +197,6 @@ impl Run {
     }
 }
 
-fn make_folder(path: &Path) -> Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(ToolError::internal)
-}
-
 /// One record with the fields of all.
 pub fn merged(parts: impl IntoIterator<Item = Value>) -> Value {
     parts
@@ -208,12 +206,24 @@ pub fn merged(parts: impl IntoIterator<Item = Value>) -> Value {
         .collect()
 }
 
+/// Within one reply. What gives way can be read in the output.
+pub fn fitted(mut record: Value) -> Value {
+    for bulky in ["outputTail", "providerError", "finalText", "screenText"] {
+        if record[bulky].as_str().is_some_and(|text| text.len() > 1000)
+            && record.to_string().len() > limits::CONTENT_BYTES
+        {
+            record[bulky] = "[Too long for this reply. Read the output.]".into();
+        }
+    }
+    record
+}
+
 /// The first rows of a list, as many as a reply holds, each with its connection if the owner asks.
 pub fn rows(runs: &[Run], call: &Call) -> Vec<Value> {
     let (mut live, ended): (Vec<_>, Vec<_>) = runs.iter().partition(|run| run.status.is_live());
     live.extend(ended);
     let whose = |run: &Run| call.standing().is_owner().then(|| json!({ "connection": run.connection }));
-    let mut room = superagent_core::limits::CONTENT_BYTES;
+    let mut room = limits::CONTENT_BYTES;
     let fits = |row: &Value| room.checked_sub(row.to_string().len() + 50).map(|left| room = left).is_some();
     live.into_iter().map(|run| merged([run.summary()].into_iter().chain(whose(run)))).take_while(fits).collect()
 }

@@ -18,8 +18,8 @@ use superagent_host::blocking;
 pub use self::activity::{Activity, Until};
 pub use self::input::Input;
 use self::tmux::Tmux;
-use crate::order::Order;
-use crate::runs::{Kind, Run, Seat, Status, log, redact};
+use crate::order::{Order, Safety};
+use crate::runs::{Kind, Run, Seat, Status, redact};
 use crate::{Delegates, invalid, now, transcript};
 
 const COLUMNS: u16 = 120;
@@ -27,8 +27,6 @@ const ROWS: u16 = 40;
 const MOST_AT_ONCE: usize = 8;
 const LONGEST_LIMIT: Duration = Duration::from_hours(24);
 pub const USUAL_IDLE_MS: u64 = 30 * 60 * 1000;
-/// How long a program gets to draw itself before its first message is typed.
-const READY_TIME: Duration = Duration::from_secs(20);
 
 pub fn quoted(argv: &[String]) -> Result<String> {
     shlex::try_join(argv.iter().map(String::as_str)).map_err(|_| invalid("An argument has a NUL character."))
@@ -82,11 +80,11 @@ impl Run {
     }
 
     /// An ended session, as it would be started again by its CLI's resume flag.
-    pub fn resumed(self, prompt: String, call: &Call) -> Result<Self> {
+    pub fn resumed(self, prompt: String, safety: Option<Safety>, call: &Call) -> Result<Self> {
         if self.order.profile.is_none() {
             return Err(Code::UnsupportedOperation.because("A command has no conversation to resume. Start it anew."));
         }
-        let order = Order { prompt, ..self.order };
+        let order = Order { prompt, safety: safety.unwrap_or(self.order.safety), ..self.order };
         order.check(LONGEST_LIMIT)?;
         let (status, is_approved) = (Status::Starting, call.is_approved());
         Ok(Self {
@@ -138,21 +136,10 @@ impl Delegates {
             }
         };
         let Some(message) = typed else { return Ok(run) };
-        // A coding CLI drops what is typed before it has drawn itself, which can take seconds.
-        let drawn = async {
-            while run.order.profile.is_some() && Tmux::of(&run).screen().await.is_ok_and(|it| it.is_empty()) {
-                tokio::time::sleep(crate::runs::POLL).await;
-            }
-        };
-        let _ = tokio::time::timeout(READY_TIME, drawn).await;
-        let is_ready = |run: &Run| !run.status.is_live() || log::length(&run.log()) > 0 && activity::is_quiet(run);
-        // One that prints nothing may well be waiting.
-        let is_silent = |run: &Run| log::quiet_time(&run.log()) > READY_TIME / 10;
-        let run = self.wait(call, &run.id, Some(READY_TIME), |run| is_ready(run) || is_silent(run)).await?;
-        if run.status.is_live() {
-            Input::Message(message).deliver(&run).await?;
-        }
-        Ok(run)
+        let delivered = Input::Message(message).deliver(&run).await;
+        // A program may well have ended without waiting for it.
+        let run = self.runs.get(&run.id).await?;
+        if run.status.is_live() { delivered.map(|()| run) } else { Ok(run) }
     }
 
     async fn start_keeper(&self, run: &Run, held: File, call: &Call) -> Result<Run> {

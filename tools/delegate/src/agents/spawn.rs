@@ -60,8 +60,8 @@ pub struct Spawn {
     /// The first message.
     #[serde(default)]
     prompt: String,
-    #[serde(default)]
-    safety: Safety,
+    /// Default: read_only.
+    safety: Option<Safety>,
     /// `headless` runs the prompt and exits. `auto` is interactive where the program can be.
     #[serde(default)]
     mode: Mode,
@@ -74,7 +74,7 @@ pub struct Spawn {
     /// Stop it after this long without output or input. Default: 30 minutes; 0 for never.
     #[serde(alias = "idleTimeoutMs")]
     idle_timeout_ms: Option<u64>,
-    /// Go on with the ended or orphaned session of this name, as it was set up.
+    /// Go on with the ended or orphaned session of this name, as it was set up but for `prompt` and `safety`.
     #[serde(default)]
     resume: bool,
 }
@@ -85,7 +85,7 @@ impl Spawn {
             profile: self.provider.clone().filter(|name| !name.is_empty()),
             command: self.command.clone(),
             prompt: self.prompt.clone(),
-            safety: self.safety,
+            safety: self.safety.unwrap_or_default(),
             skips_permissions: self.skip_permissions,
             network: self.network,
             interactive: self.mode != Mode::Headless,
@@ -100,7 +100,7 @@ impl Spawn {
             if earlier.status.is_live() {
                 return Err(invalid("That session is running. superagent_agents_send gives it a message."));
             }
-            earlier.resumed(self.prompt.clone(), call)?
+            earlier.resumed(self.prompt.clone(), self.safety, call)?
         } else {
             if let Some(own) = earlier.ok().filter(|run| run.connection == call.standing().connection) {
                 return Err(name_taken(&own));

@@ -106,6 +106,7 @@ impl Request {
     }
 
     pub(super) async fn start_job(&self, delegates: &Delegates, call: &Call) -> Result<Value> {
+        delegates.check_lasting()?;
         Ok(self.job().start(delegates, call).await?.summary())
     }
 

@@ -1,7 +1,7 @@
 //! The `delegate` actions.
 
 use serde_json::{Value, json};
-use superagent_core::{Call, Result, limits};
+use superagent_core::{Call, Result};
 
 use super::{Action, CliBridge};
 use crate::Delegates;
@@ -21,26 +21,23 @@ impl CliBridge {
     }
 
     pub(super) async fn on_job(&self, delegates: &Delegates, call: &Call) -> Result<Value> {
+        let waits = self.wait.unwrap_or(self.action == Action::Delegate);
+        if self.starts() && !waits {
+            delegates.check_lasting()?;
+        }
         let mut run = match self.action {
             Action::Delegate | Action::Start => self.job().start(delegates, call).await?,
             _ => self.target(Kind::Job, delegates, call).await?,
         };
         if self.action == Action::Cancel {
             run = delegates.stop(call, &run).await?;
-        } else if self.wait.unwrap_or(self.action == Action::Delegate) {
+        } else if waits {
             run = delegates.wait(call, &run.id, None, |run| !run.status.is_live()).await?;
         }
         if self.action == Action::JobTail {
             return Ok(merged([run.summary(), json!(self.page(&run, self.offset_bytes))]));
         }
-        let mut record = merged([run.describe(), json!({ "outputTail": self.page(&run, None).output })]);
-        // What is left out can be had with delegate.tail.
-        for bulky in ["outputTail", "providerError", "finalText"] {
-            if record.to_string().len() > limits::CONTENT_BYTES {
-                record[bulky] = "[Too long for this reply. Use delegate.tail.]".into();
-            }
-        }
-        Ok(record)
+        Ok(merged([run.describe(), json!({ "outputTail": self.page(&run, None).output })]))
     }
 
     pub(super) async fn list_jobs(&self, delegates: &Delegates, call: &Call) -> Result<Value> {

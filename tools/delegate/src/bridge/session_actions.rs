@@ -34,7 +34,7 @@ impl CliBridge {
     }
 
     fn resumed(&self, run: Run, call: &Call) -> Result<(Run, Call)> {
-        let draft = run.resumed(self.message.clone().unwrap_or_else(|| self.prompt.clone()), call)?;
+        let draft = run.resumed(self.message.clone().unwrap_or_else(|| self.prompt.clone()), self.safety(), call)?;
         draft.clear_to_steer(call).map(|call| (draft, call))
     }
 

@@ -9,7 +9,7 @@ use superagent_host::{Kind, Launch, Process, blocking};
 use superagent_workspace::Lease;
 use superagent_workspace::undo::Snapshot;
 
-use super::{Run, make_folder};
+use super::Run;
 use crate::order::Order;
 use crate::outcome::Format;
 use crate::profile::{Invocation, Profile, Task};
@@ -102,14 +102,15 @@ impl Delegates {
         let (order, permit) = (&run.order, call.permit()?);
         let Plan { invocation, profile, folder, root } = self.plan(run, call).await?;
         let Invocation { mut argv, environment: own, readable, input, .. } = invocation;
-        let format = profile.as_ref().map(|profile| profile.format).unwrap_or_default();
+        let format = profile.as_ref().filter(|_| !order.interactive).map(|profile| profile.format).unwrap_or_default();
         let (mut environment, mut shared) = (Vec::new(), Vec::new());
         if let Some(profile) = profile {
             let (run, home, is_sandboxed) = (run.clone(), run.home(), !permit.project().allowances.no_sandbox);
             environment.push(("HOME".to_owned(), home.to_string_lossy().into_owned()));
             shared.push(home.clone());
             blocking(move || {
-                make_folder(&home).and_then(|()| profile.furnish(&task(&run, &folder, &root, is_sandboxed), &home))
+                super::folder::make(&home)
+                    .and_then(|()| profile.furnish(&task(&run, &folder, &root, is_sandboxed), &home))
             })
             .await?;
         }

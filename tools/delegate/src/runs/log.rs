@@ -10,7 +10,6 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use superagent_core::{Result, ToolError};
 
-use super::make_folder;
 use super::normalize::{normalize, plain};
 
 const PART_BYTES: u64 = if cfg!(test) { 50 } else { 2 << 20 };
@@ -29,7 +28,7 @@ pub struct Writer {
 impl Writer {
     /// Goes on after what the folder has.
     pub fn open(folder: PathBuf) -> Result<Self> {
-        make_folder(&folder)?;
+        super::folder::make(&folder)?;
         let (start, end) = (parts(&folder).pop().unwrap_or(0), length(&folder));
         let part = open_part(&folder, start).map_err(ToolError::internal)?;
         touch(&folder);
@@ -107,7 +106,10 @@ pub fn find(folder: &Path, searched: &mut u64, wanted: &str) -> bool {
     let (from, bytes) = read(folder, *searched, PARTS * PART_BYTES as usize);
     // Enough is searched again for a text that comes in two writes, in colours.
     *searched = from + bytes.len().saturating_sub(PAGE_BYTES) as u64;
-    plain(&bytes).contains(wanted)
+    // A full-screen program moves the cursor where a text has spaces, and breaks its lines.
+    let squeezed = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let output = plain(&bytes);
+    output.contains(wanted) || !wanted.trim().is_empty() && squeezed(&output).contains(&squeezed(wanted))
 }
 
 #[derive(Clone, Copy, Default)]

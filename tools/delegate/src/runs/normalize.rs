@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// What their groups match is kept, before and after the mark.
 const SECRETS: [&str; 6] = [
@@ -27,9 +27,22 @@ pub fn normalize(bytes: &[u8]) -> String {
 
 /// Without escape sequences, and with each line as its last carriage return left it.
 pub fn plain(bytes: &[u8]) -> String {
-    let plain = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
+    let plain = anstream::adapter::strip_str(&with_gaps(&String::from_utf8_lossy(bytes))).to_string();
     let lines = plain.split('\n').map(|line| line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
     lines.collect::<Vec<_>>().join("\n")
+}
+
+/// With a space for each jump of the cursor along a row, and a line break for each to another.
+fn with_gaps(output: &str) -> String {
+    static JUMP: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\x1b\[(\d*)(?:;\d*)?([BCEGHdf])").ok());
+    let mut last_row = None;
+    let gap = |jump: &Captures| match &jump[2] {
+        "G" if ["", "0", "1"].contains(&&jump[1]) => "\r",
+        "C" | "G" => " ",
+        "H" | "f" | "d" if last_row.replace(jump[1].to_owned()).is_some_and(|last| last == jump[1]) => " ",
+        _ => "\n",
+    };
+    JUMP.as_ref().map_or(output.into(), |jump| jump.replace_all(output, gap)).into_owned()
 }
 
 #[cfg(test)]
@@ -39,6 +52,11 @@ mod tests {
     #[test]
     fn colours_titles_and_overwritten_text_go() {
         assert_eq!(normalize(b"\x1b]0;title\x07\x1b[1;31mred\x1b[0m\r\n 10%\r100%\r\nend"), "red\n100%\nend");
+    }
+
+    #[test]
+    fn words_that_the_cursor_parts_stay_apart() {
+        assert_eq!(normalize(b"\x1b[3;1HAll\x1b[3;5Htests\x1b[Cpass\x1b[4;1Hold\x1b[1Gnew"), "\nAll tests pass\nnew");
     }
 
     #[test]

@@ -8,7 +8,7 @@ use rusqlite::{Connection, Params, params};
 use superagent_core::{Code, Result, ToolError, text};
 use superagent_workspace::database::{Database, failed};
 
-use super::{Kind, Run, Status};
+use super::{Kind, Run, Status, folder};
 use crate::profile;
 
 const MIGRATIONS: &[&str] = &["CREATE TABLE runs (
@@ -173,8 +173,11 @@ impl Table<'_> {
     /// A session keeps its transcript, to be resumed from. No copy of a login outlives its run.
     fn clear_home(&self, run: &Run) {
         match run.order.profile.as_ref().map(|name| profile::named(self.folder, name)) {
-            Some(Ok(profile)) if run.kind == Kind::Session => profile.remove_login(&run.home()),
-            _ => drop(std::fs::remove_dir_all(run.home())),
+            Some(Ok(profile)) if run.kind == Kind::Session => {
+                folder::unlock(&run.home());
+                profile.remove_login(&run.home());
+            }
+            _ => folder::remove(&run.home()),
         }
     }
 
@@ -203,7 +206,7 @@ impl Table<'_> {
 
     fn delete(&self, run: &Run) -> Result<()> {
         self.database.execute("DELETE FROM runs WHERE id = ?1", [&run.id]).map_err(failed)?;
-        let _ = std::fs::remove_dir_all(&run.folder);
+        folder::remove(&run.folder);
         Ok(())
     }
 }

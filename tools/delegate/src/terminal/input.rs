@@ -3,16 +3,24 @@
 use std::fs::File;
 use std::time::Duration;
 
-use superagent_core::{Call, Code, Result, ToolError, text};
+use superagent_core::{Call, Code, Millis, Result, ToolError, text};
 
+use super::activity::is_quiet;
 use super::tmux::Tmux;
-use crate::invalid;
 use crate::order::{Order, PROMPT_BYTES};
 use crate::runs::{POLL, Run, log};
+use crate::{invalid, now};
 
+const TURN_FILE: &str = "input.lock";
 const MAX_KEYS: usize = 64;
 /// Coding CLIs take an Enter that comes on the heels of a paste for part of it.
 const PASTE_TIME: Duration = Duration::from_millis(250);
+/// What is typed while a program sets its terminal up is lost, or not submitted.
+const READY_MS: Millis = 20_000;
+/// One that has printed nothing by now may well be waiting.
+const SILENCE: Duration = Duration::from_secs(2);
+/// A terminal that edits lines for its program drops the rest of a longer one.
+const LINE_BYTES: usize = 4095;
 const TURN_TIME: Duration = Duration::from_secs(10);
 /// As people write them, and as tmux does.
 const NAMED_KEYS: [(&str, &str); 24] = [
@@ -65,6 +73,9 @@ impl Input {
             Self::Message(text) | Self::Raw(text) if text.len() > PROMPT_BYTES => {
                 Err(Code::TooLarge.because(format!("Input is at most {} KiB. Put it in a file.", PROMPT_BYTES >> 10)))
             }
+            Self::Message(text) if text.len() > LINE_BYTES && order.profile.is_none() => {
+                Err(Code::TooLarge.because(format!("A terminal takes {LINE_BYTES} bytes in a line. Put it in a file.")))
+            }
             // A coding CLI takes a paste of several lines as one message. A shell might run each.
             Self::Message(text) => match text
                 .replace("\r\n", "\n")
@@ -103,6 +114,9 @@ impl Input {
     }
 
     pub async fn deliver(&self, run: &Run) -> Result<()> {
+        if let Self::Message(_) = self {
+            await_readiness(run).await;
+        }
         let (tmux, _turn) = (Tmux::of(run), take_turn(run).await?);
         log::touch(&run.log());
         match self {
@@ -123,9 +137,19 @@ impl Run {
     }
 }
 
+async fn await_readiness(run: &Run) {
+    let (log, is_first) = (run.log(), || run.resumes || !run.folder.join(TURN_FILE).exists());
+    let is_ready = || log::length(&log) > 0 && is_quiet(run) || log::quiet_time(&log) > SILENCE;
+    // A coding CLI can take seconds to draw itself.
+    let is_blank = async || run.order.profile.is_some() && Tmux::of(run).screen().await.is_ok_and(|it| it.is_empty());
+    while now() - run.started_at < READY_MS && is_first() && (!is_ready() || is_blank().await) {
+        tokio::time::sleep(POLL).await;
+    }
+}
+
 /// Keeps two messages from mixing, whichever processes they come through.
 async fn take_turn(run: &Run) -> Result<File> {
-    let turn = File::create(run.folder.join("input.lock")).map_err(ToolError::internal)?;
+    let turn = File::create(run.folder.join(TURN_FILE)).map_err(ToolError::internal)?;
     let wait = async {
         while turn.try_lock().is_err() {
             tokio::time::sleep(POLL).await;

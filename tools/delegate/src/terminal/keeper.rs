@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::LONGEST_LIMIT;
 use super::tmux::Tmux;
+use crate::outcome::Outcome;
 use crate::runs::{Ending, Run, Status};
 use crate::{Delegates, invalid};
 
@@ -35,27 +36,28 @@ impl Delegates {
             let _ = std::fs::write(run.folder.join("screen"), screen);
         }
         let conclude = move |run: &mut Run| {
-            let ending = match kept {
-                Ok(ending) => ending,
+            let (ending, outcome) = match kept {
+                Ok(ended) => ended,
                 Err(error) => {
                     run.end(Status::Failed, Some(error.message));
                     return Ok(());
                 }
             };
             let status = match ending {
+                Ending::Exited(_) if outcome.provider_error.is_some() => Status::Failed,
                 Ending::Exited(_) => Status::Exited,
                 Ending::Asked | Ending::Revoked => Status::Stopped,
                 Ending::Timeout | Ending::Idle => Status::TimedOut,
                 Ending::Closing | Ending::Lost => Status::Orphaned,
             };
-            run.exit_code = ending.exit_code();
+            (run.exit_code, run.outcome) = (ending.exit_code(), outcome);
             run.end(status, ending.reason());
             Ok(())
         };
         self.runs.change(id, conclude).await.map(drop)
     }
 
-    async fn keep(&self, run: &Run, stopping: &CancellationToken) -> Result<Ending> {
+    async fn keep(&self, run: &Run, stopping: &CancellationToken) -> Result<(Ending, Outcome)> {
         let (standing, order) = (self.surroundings.standing(&run.connection).await?, &run.order);
         let patience = Patience { deadline: Instant::now() + limits::CALL_TIME, cancelled: stopping.clone() };
         let call = run.clear(&standing, (order.capabilities(), order.needs()), run.is_approved, patience)?;
@@ -79,7 +81,7 @@ impl Delegates {
             }
         };
         let limits = (order.time_limit(LONGEST_LIMIT), stopping);
-        Ok(self.attend(run, started, limits, keyboard, tokio::io::stdout()).await?.0)
+        self.attend(run, started, limits, keyboard, tokio::io::stdout()).await
     }
 }
 

@@ -77,6 +77,7 @@ impl Request {
     pub(in crate::brain) async fn launch(&self, brain: &Brain, delegates: &Delegates, call: &Call) -> Result<Value> {
         // A refusal, or a wait for approval, must leave the task as it is.
         self.preview_launch(brain, delegates, call).await?;
+        delegates.check_lasting()?;
         let (id, launch) = brain.update(self.beginning(call)?).await?;
         let started = match &launch.job_id {
             Some(job) => Ok(job.clone()),
