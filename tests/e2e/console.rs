@@ -143,7 +143,14 @@ fn a_pause_stops_remote_connections_and_their_processes_but_not_an_ide() {
     sleepers.iter().for_each(Sleepers::await_all);
     assert_contains!(home.text("status"), "1 jobs, 1 terminal sessions");
 
-    home.ok("pause");
+    let site = crate::support::Site::new();
+    site.hang("/slow", "");
+    let fetcher = server.client(&home.token("fetcher", "read", &format!("web --allow-host {}", site.host())));
+    std::thread::scope(|scope| {
+        scope.spawn(|| fetcher.call("fetch_url", json!({ "url": site.url("/slow") })).expect("cancelled"));
+        eventually(|| site.hits().pop());
+        home.ok("pause");
+    });
     assert_contains!(client.read("README.md").expect("paused"), "superagent resume");
     eventually(|| sleepers.iter().all(|it| it.count() == 0).then_some(()));
     ide.read("README.md").text();
@@ -161,6 +168,8 @@ fn an_hours_approval_covers_that_capability_and_nothing_else() {
     let server = home.serve("--allow-dangerous");
     let grant = "demo --capabilities read --ask write,execute";
     let [client, other] = ["bot", "other"].map(|name| server.client(&home.token(name, "write", grant)));
+    assert_contains!(client.write(".mcp.json", "{}").expect("approval_required"), "run unasked");
+    assert_eq!(home.ok("mcp approvals list")["approvals"][0]["passes"], json!([]));
     let held = client.write("a.txt", "a");
     home.ok(&format!("mcp approvals approve {} --for-an-hour", held.meta("approvalId")));
     for path in ["a.txt", "b.txt"] {

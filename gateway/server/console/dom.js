@@ -50,10 +50,15 @@ export function mount(root, view) {
   };
   draw = () => {
     const [focused, places] = [document.activeElement, new Map(steady().map((node) => [node, place(node)]))];
+const lineage = [];
+    for (let node = focused; node instanceof HTMLElement; node = node.parentElement) lineage.push(node);
     patchChildren(drawn, [view()], false);
-    // An element loses the focus when it is moved among its siblings.
-    if (focused instanceof HTMLElement && document.activeElement === document.body)
-      focused.focus({ preventScroll: true });
+    // An element loses the focus when it is moved among its siblings. If it is gone, the keyboard goes on from nearby.
+    const heir = lineage.find((node) => node.isConnected);
+    if (heir && heir !== document.body && document.activeElement === document.body) {
+      if (heir !== focused && heir.tabIndex < 0) heir.tabIndex = -1;
+      heir.focus({ preventScroll: true });
+    }
     for (const dialog of root.querySelectorAll("dialog")) if (!dialog.open) dialog.showModal();
     for (const node of steady()) if (places.get(node) !== place(node)) unsettle(node);
   };

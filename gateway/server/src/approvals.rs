@@ -31,6 +31,7 @@ impl Gateway {
         held: &ToolError,
         patience: &Patience,
     ) -> Result<Arc<Standing>> {
+        let held = &self.with_what_no_pass_covers(standing, target, held, patience).await;
         let request = self.approval_request(standing, target, held, patience).await?;
         let id = self.store.request_approval(&request, PENDING_PER_CONNECTION).await?.ok_or_else(|| {
             Code::ServerBusy.because(format!(
@@ -63,6 +64,27 @@ impl Gateway {
         Ok(standing)
     }
 
+    /// The gate asks first, so a tool's own reason to ask, such as a path, shows only once that is granted.
+    async fn with_what_no_pass_covers(
+        &self,
+        standing: &Standing,
+        target: &Target,
+        held: &ToolError,
+        patience: &Patience,
+    ) -> ToolError {
+        let passes = passes_for(held);
+        if passes.is_empty() {
+            return held.clone();
+        }
+        let passed = Arc::new(Standing { passes: [passes, standing.passes.clone()].concat(), ..standing.clone() });
+        match self.rehearse(&passed, target, Approval::None, patience).await {
+            Err(further) if further.code == Code::ApprovalRequired => {
+                further.code.because(format!("{} {}", held.message, further.message))
+            }
+            _ => held.clone(),
+        }
+    }
+
     async fn approval_request(
         &self,
         standing: &Arc<Standing>,
@@ -93,11 +115,11 @@ impl Gateway {
             preview,
             created_at: standing.now,
             expires_at: standing.now + LIFETIME,
-            passes: held
-                .meta
-                .get(gate::pass::KEY)
-                .and_then(|it| serde_json::from_value(it.clone()).ok())
-                .unwrap_or_default(),
+            passes: passes_for(held),
         })
     }
+}
+
+fn passes_for(held: &ToolError) -> Vec<String> {
+    held.meta.get(gate::pass::KEY).and_then(|passes| serde_json::from_value(passes.clone()).ok()).unwrap_or_default()
 }

@@ -69,15 +69,16 @@ impl Gateway {
             cancelled: cancelled.clone(),
         };
         let _on_drop = cancelled.drop_guard_ref();
+        let connection = caller.connection.clone();
         let mut task = self.calls.spawn(async move { gateway.call_on_record(&caller, ask, client, &patience).await });
-        let ended = match hung_up.run_until_cancelled(&mut task).await {
-            Some(ended) => ended,
-            None => {
-                cancelled.cancel();
-                task.await
-            }
-        };
-        ended.map_err(ToolError::internal)?
+        tokio::select! {
+            biased;
+            ended = &mut task => return ended.map_err(ToolError::internal)?,
+            () = hung_up.cancelled() => {}
+            () = self.put_out(connection) => {}
+        }
+        cancelled.cancel();
+        task.await.map_err(ToolError::internal)?
     }
 
     async fn call_on_record(&self, caller: &Caller, ask: Ask, client: Client, patience: &Patience) -> Result<Output> {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use superagent_core::Scope;
+use superagent_core::{Code, Scope};
 use superagent_workspace::Lease;
 
 use crate::{Caller, Gateway};
 
 /// The change may come from another process, or be an expiry, so it is polled for while commands run.
-const POLL: Duration = Duration::from_millis(200);
+pub(crate) const POLL: Duration = Duration::from_millis(200);
 
 impl Gateway {
     pub(crate) async fn watch_leases(self: Arc<Self>) {
@@ -33,6 +33,21 @@ impl Gateway {
                 }
             }
             tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Ends once the connection is paused or revoked.
+    pub(crate) async fn put_out(&self, connection: String) {
+        let caller = Caller::new(connection, Scope::Admin);
+        loop {
+            tokio::time::sleep(POLL).await;
+            if self
+                .standing(&caller)
+                .await
+                .is_err_and(|error| matches!(error.code, Code::Paused | Code::ConnectionRevoked))
+            {
+                return;
+            }
         }
     }
 

@@ -45,17 +45,35 @@ fn the_log_is_filtered_exported_and_pruned() {
 fn following_shows_each_call_as_text_and_a_long_one_again() {
     let home = Home::new();
     let (_server, client) = home.serve_open();
-    client.read("first\u{202e}\x1b[2J");
+    client.read("first\u{202e}\u{e0041}\u{2060}\x1b[2J");
     let mut process = home.command("mcp audit --follow").stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
     let _follower = Server { process, ready: Value::Null };
-    assert_contains!(lines.find(|line| line.contains("first")).unwrap(), r"first\u{202e}\u{1b}[2J");
+    assert_contains!(lines.find(|line| line.contains("first")).unwrap(), r"first\u{202e}\u{e0041}\u{2060}\u{1b}[2J");
     std::thread::scope(|scope| {
         scope.spawn(|| client.exec("until test -e go; do sleep 0.02; done").text());
         assert_contains!(lines.find(|line| line.contains("exec_command")).unwrap(), "started");
         home.write("go", "");
     });
     assert_contains!(lines.next().unwrap(), " ok ");
+}
+
+#[test]
+fn following_refusals_shows_one_that_comes_after_a_calls_start() {
+    let home = Home::new();
+    let mut command = home.command("serve --json --port 0 --mcp-auth static-bearer --allow-dangerous");
+    command.env("SUPERAGENT_APPROVAL_WAIT", "1s");
+    let server = Server::start(command);
+    let client = server.client(server.field("token"));
+    client.read("../outside");
+    let mut process = home.command("mcp audit --follow --denied").stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let _follower = Server { process, ready: Value::Null };
+    assert_contains!(lines.next().unwrap(), "outside_project");
+    client.read("README.md").text();
+    client.write(".mcp.json", "{}").expect("approval_required");
+    client.read("../outside");
+    assert_contains!(lines.take(2).collect::<String>(), "approval_required");
 }
 
 #[test]

@@ -50,6 +50,7 @@ pub async fn run(client: &Client, options: Audit, format: Format) -> Result<Repo
         unfinished.extend(
             entries.iter().filter(|entry| follow && is_running(entry)).filter_map(|entry| entry["id"].as_i64()),
         );
+        due.retain(|entry| !denied || entry["decision"] == "denied");
         let is_read = due.iter().all(|entry| writeln!(std::io::stdout(), "{}", line(entry, as_json)).is_ok());
         if !is_read || !is_full && !follow {
             return Ok(Report::default());
@@ -57,6 +58,8 @@ pub async fn run(client: &Client, options: Audit, format: Format) -> Result<Repo
         filter["after"] = entries.last().filter(|_| is_full).map_or(&page["latest"], |entry| &entry["id"]).clone();
         (filter["fromOldest"], filter["limit"]) = (true.into(), PAGE.into());
         if !is_full {
+            // A call may be refused after it has started, so from now on all are read.
+            filter["denied"] = false.into();
             tokio::time::sleep(POLL).await;
         }
     }

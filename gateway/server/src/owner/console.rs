@@ -52,6 +52,10 @@ impl Tool for Pause {
             gateway.upstreams.pool.forget_connection(&connection.id).await;
             gateway.browsers.forget(&connection.id).await;
         }
+        if self.paused {
+            // So that every process has seen it, however soon it is lifted.
+            tokio::time::sleep(3 * crate::leases::POLL).await;
+        }
         Ok(json!({ "paused": self.paused, "connectionCount": remote.len() }).into())
     }
 }
