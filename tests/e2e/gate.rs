@@ -160,7 +160,10 @@ fn check_scope(scope: &str) {
                     "describe: {at}"
                 );
 
-                case.arrange(tool);
+                // No grant bears on the owner's tools.
+                if hidden != Some("owner_only") {
+                    case.arrange(tool);
+                }
                 let preflight = client.call("tool_preflight", wrapped.clone()).record();
                 assert_eq!(
                     (&preflight["ok"], preflight["code"].as_str().unwrap_or("ok")),

@@ -124,3 +124,31 @@ fn only_our_own_host_names_and_origins_get_in() {
     }
     assert_eq!(SignIn::new(&server).complete(&home).claims()["aud"], "https://mcp.example/mcp");
 }
+
+#[test]
+fn a_plain_call_gets_the_very_reply_that_rmcp_would_give() {
+    let home = Home::new();
+    let (_server, client) = home.serve_open();
+    let stateless = json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} });
+    for (revision, meta) in [("2025-06-18", json!({ "progressToken": 1 })), ("2026-07-28", stateless)] {
+        for (name, arguments) in [
+            ("superagent_read_files", json!({ "files": ["README.md"] })),
+            ("superagent_read_files", json!({ "files": ["../outside"] })),
+            ("superagent_get_project", json!({ "projectId": "demo" })),
+        ] {
+            // A header that it doesn't know sends a request the long way.
+            let [short, long] = ["x-other", "mcp-other"].map(|header| {
+                let mut request = client.post().header("mcp-protocol-version", revision).header(header, "1");
+                if revision == "2026-07-28" {
+                    request = request.header("mcp-method", "tools/call").header("mcp-name", name);
+                }
+                let params = json!({ "name": name, "arguments": arguments, "_meta": meta });
+                let message = json!({ "jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": params });
+                let response = request.body(message.to_string()).send().unwrap();
+                (response.status(), response.headers()["content-type"].clone(), response.json::<Value>().unwrap())
+            });
+            assert_eq!(short, long);
+            assert!(short.2["result"]["content"].is_array(), "{short:?}");
+        }
+    }
+}

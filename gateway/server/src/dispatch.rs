@@ -100,7 +100,9 @@ impl Gateway {
             let attempts = async {
                 match self.attempt(&standing, &target, approval, patience, &mut record).await {
                     Err(held) if held.code == Code::ApprovalRequired && may_wait => {
-                        let standing = self.await_approval(caller, &standing, &target, &held, patience).await?;
+                        // Boxed, or every call would carry its size.
+                        let standing =
+                            Box::pin(self.await_approval(caller, &standing, &target, &held, patience)).await?;
                         self.attempt(&standing, &target, Approval::Given, patience, &mut record).await
                     }
                     result => result,

@@ -4,6 +4,7 @@ mod calling;
 mod library;
 mod listing;
 mod relayed;
+mod shortcut;
 mod tool_reply;
 mod watching;
 mod wire;
@@ -22,12 +23,14 @@ use superagent_core::{Code, OWNER, Output, Standing, text};
 
 use self::calling::{is_stateless, using, wanting};
 pub(crate) use self::library::{prompts, resources};
+pub(crate) use self::shortcut::PlainCall;
 use crate::catalog::{Catalog, Entry, Kind};
 use crate::dispatch::Ask;
 use crate::transport::Visitor;
 use crate::upstreams::relay::Purpose;
 use crate::{Caller, Exposure, Gateway, VERSION};
 
+const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 const INSTRUCTIONS: &str = include_str!("mcp/instructions.md");
 
 type Context = RequestContext<RoleServer>;
@@ -64,7 +67,7 @@ fn identity() -> Implementation {
 /// With no handshake, each result says who it is from.
 fn sign(meta: &mut Option<MetaObject>, context: &Context) {
     if is_stateless(context) {
-        meta.get_or_insert_default().insert("io.modelcontextprotocol/serverInfo".to_owned(), json!(identity()));
+        meta.get_or_insert_default().insert(SERVER_INFO.to_owned(), json!(identity()));
     }
 }
 

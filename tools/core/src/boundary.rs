@@ -49,18 +49,25 @@ pub struct Boundary {
     project: Arc<Project>,
     root: Option<PathBuf>,
     blocklist: Arc<Blocklist>,
+    /// Something that is blocked lies under the root, or above it.
+    meets_blocklist: bool,
     approved: bool,
 }
 
 impl Boundary {
     pub(crate) fn new(project: Arc<Project>, blocklist: Arc<Blocklist>, approved: bool) -> Self {
-        Self { root: project.folder(), project, blocklist, approved }
+        let root = project.folder();
+        let meets =
+            |root: PathBuf| blocklist.0.iter().any(|blocked| blocked.starts_with(&root) || root.starts_with(blocked));
+        let meets_blocklist = root.as_ref().is_some_and(|root| meets(fold(root).into()));
+        Self { root, project, blocklist, meets_blocklist, approved }
     }
 
     /// Judges `path`, which is relative to the root and has no links or `..` left in it.
     pub fn judge(&self, path: &Path, access: Access) -> Result<()> {
         let shown = || text::quote(&path.to_string_lossy());
-        if self.root.as_ref().is_some_and(|root| self.blocklist.covers(&root.join(path))) {
+        let may_be_blocked = self.meets_blocklist || path.is_absolute();
+        if may_be_blocked && self.root.as_ref().is_some_and(|root| self.blocklist.covers(&root.join(path))) {
             return Err(Code::BlockedPath.because(format!("{} is on the owner's blocklist. Leave it alone.", shown())));
         }
         if access == Access::See {

@@ -1,6 +1,8 @@
 //! A project on this machine, reached through directory handles.
 
 mod bulk;
+#[cfg(target_os = "linux")]
+mod cached;
 mod files;
 mod folder;
 mod grep;
@@ -53,6 +55,12 @@ impl Host for Local {
     }
 
     async fn open_all(&self, paths: &[PathBuf], access: Access) -> Result<Vec<Result<Opened>>> {
+        #[cfg(target_os = "linux")]
+        if let ([path], Access::Read) = (paths, access)
+            && let Some(opened) = self.0.open_cached(path)
+        {
+            return Ok(vec![Ok(opened)]);
+        }
         let (host, paths) = (Arc::clone(&self.0), paths.to_vec());
         blocking(move || Ok(paths.iter().map(|path| host.open(path, access)).collect())).await
     }

@@ -1,11 +1,21 @@
 //! A tool call's outcome as its response.
 
-use rmcp::model::CallToolResponse;
-use superagent_core::{OWNER, Output, Result};
+use rmcp::model::{CallToolResponse, CallToolResult};
+use superagent_core::{OWNER, Output, Result, ToolError};
 
 use super::{Context, Handler, Reply, relayed, sign, visitor, wire};
 use crate::catalog::Kind;
+use crate::transport::Visitor;
 use crate::upstreams::relay::rpc_error_in;
+
+pub(super) fn failure(error: ToolError, visitor: Option<&Visitor>) -> CallToolResult {
+    let challenge = visitor.and_then(|visitor| visitor.step_up(error.code));
+    let mut result = wire::result(Err(error), false);
+    if let Some(challenge) = challenge {
+        result.meta.get_or_insert_default().insert("mcp/www_authenticate".to_owned(), [challenge].into());
+    }
+    result
+}
 
 impl Handler {
     pub(super) async fn tool_reply(
@@ -31,14 +41,7 @@ impl Handler {
                 wire::result(Ok(Output::Relayed(result)), is_owner)
             }
             Err(error) if rpc_error_in(&error).is_some() => return Err(wire::protocol_error(error)),
-            Err(error) => {
-                let challenge = visitor(&context.extensions).and_then(|visitor| visitor.step_up(error.code));
-                let mut result = wire::result(Err(error), is_owner);
-                if let Some(challenge) = challenge {
-                    result.meta.get_or_insert_default().insert("mcp/www_authenticate".to_owned(), [challenge].into());
-                }
-                result
-            }
+            Err(error) => failure(error, visitor(&context.extensions).map(AsRef::as_ref)),
             Ok(output) => {
                 // Such a client would drop a handle too, unless it comes as an error.
                 let is_error = relayed::is_handle(&output) && self.has_output_schema(name, context).await?;

@@ -21,6 +21,11 @@ impl<'a> Envelope<'a> {
         body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice(body).ok().filter(is_sound))?
     }
 
+    /// Its parameters, if it calls a tool.
+    pub fn tool_call(&self) -> Option<&str> {
+        self.params.filter(|_| self.method == "tools/call").map(RawValue::get)
+    }
+
     pub fn cancels(&self) -> Option<RequestId> {
         let params = self.params.filter(|_| self.method == "notifications/cancelled")?;
         serde_json::from_value(serde_json::from_str::<serde_json::Value>(params.get()).ok()?["requestId"].take()).ok()

@@ -24,7 +24,8 @@ use super::envelope::{Envelope, is_response};
 use super::http::refuse;
 use super::sessions::{Sessions, may_have_session};
 use super::{AuthMode, HttpOptions, malformed, too_large};
-use crate::mcp::Handler;
+use crate::dispatch::InFlight;
+use crate::mcp::{Handler, PlainCall};
 use crate::{Caller, Gateway, now};
 
 const BODY_TIME: Duration = Duration::from_secs(30);
@@ -32,9 +33,12 @@ const BODY_TIME: Duration = Duration::from_secs(30);
 const BURST_SECONDS: u32 = 10;
 
 pub(super) struct McpRoute {
+    gateway: Arc<Gateway>,
     auth: AuthMode,
     authority: Arc<Authority>,
     rate: Option<Throttle<String>>,
+    /// Requests whose body has yet to arrive. Each holds a socket, and what has come of it.
+    arriving: InFlight,
     under_way: Arc<Cancellable>,
     sessions: Option<Arc<Sessions>>,
     service: StreamableHttpService<Handler, NeverSessionManager>,
@@ -81,13 +85,16 @@ impl McpRoute {
             .with_json_response(true)
             .with_max_request_body_bytes(MESSAGE_BYTES)
             .disable_allowed_hosts();
+        let served = Arc::clone(&gateway);
         let service =
-            StreamableHttpService::new(move || Ok(Handler::new(Arc::clone(&gateway), None)), Arc::default(), config);
+            StreamableHttpService::new(move || Ok(Handler::new(Arc::clone(&served), None)), Arc::default(), config);
         Self {
+            gateway,
             auth,
             authority,
             rate: (rate > 0).then(|| Throttle::new(rate, rate.saturating_mul(BURST_SECONDS))),
             service,
+            arriving: InFlight::default(),
             under_way: Arc::default(),
             sessions,
         }
@@ -95,17 +102,26 @@ impl McpRoute {
 
     async fn serve_stateless(
         &self,
-        connection: &str,
+        visitor: &Visitor,
         envelope: Option<Envelope<'_>>,
         mut parts: Parts,
         body: Bytes,
     ) -> Response {
+        let connection = &visitor.caller.connection;
+        if let Some(envelope @ Envelope { id: Some(id), .. }) = &envelope
+            && let Some(params) = envelope.tool_call().filter(|_| parts.method == Method::POST)
+            && let Some(call) = PlainCall::of(&self.gateway, &parts.headers, params)
+        {
+            return self.under_way.run(connection, id.clone(), call.answer(id.clone(), &self.gateway, visitor)).await;
+        }
         if let Some(id) = envelope.as_ref().and_then(Envelope::cancels) {
             self.under_way.cancel(connection, id);
         }
         // Real clients send `*/*`, one of the two types, or nothing.
         parts.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        let handled = async { self.service.handle(Request::from_parts(parts, Body::from(body))).await.into_response() };
+        // Boxed, or every request would carry its size.
+        let handled =
+            Box::pin(async { self.service.handle(Request::from_parts(parts, Body::from(body))).await.into_response() });
         match envelope.and_then(|envelope| envelope.id) {
             None => handled.await,
             Some(id) => self.under_way.run(connection, id, handled).await,
@@ -166,7 +182,10 @@ pub(super) async fn serve(
     if parts.method == Method::HEAD {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let body = read_body(&parts.headers, body).await?;
+    let body = match route.arriving.enter(&connection) {
+        Ok(_slot) => read_body(&parts.headers, body).await?,
+        Err(busy) => return Err(refuse(StatusCode::TOO_MANY_REQUESTS, busy.message)),
+    };
     let visitor = Arc::new(Visitor {
         caller: Caller::new(connection, from_oauth_scope(scope)),
         step_up,
@@ -185,7 +204,7 @@ pub(super) async fn serve(
         (_, None) if parts.method == Method::POST => {
             return Err((StatusCode::BAD_REQUEST, Json(malformed(&body))).into_response());
         }
-        (_, envelope) => route.serve_stateless(&visitor.caller.connection, envelope, parts, body.clone()).await,
+        (_, envelope) => route.serve_stateless(&visitor, envelope, parts, body.clone()).await,
     };
     Ok(match visitor.forbidden.get() {
         Some(challenge) => (StatusCode::FORBIDDEN, [(WWW_AUTHENTICATE, challenge.as_str())], response).into_response(),

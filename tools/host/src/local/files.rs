@@ -53,10 +53,14 @@ impl Confined {
     pub(super) fn open_in(&self, folder: &Dir, name: &OsStr, path: &Path) -> Result<(std::fs::File, u64)> {
         let failed = |error| io_error(path, &error);
         let (file, metadata) = open_regular(folder, name, OpenOptions::new().read(true)).map_err(failed)?;
-        let mut head = [0; HEAD_BYTES];
-        let length = file.read_at(&mut head, 0).map_err(failed)?;
-        self.permit.boundary().judge_head(path, &head[..length])?;
+        self.judge_content(&file, path)?;
         Ok((file, metadata.len()))
+    }
+
+    pub(super) fn judge_content(&self, file: &std::fs::File, path: &Path) -> Result<()> {
+        let mut head = [0; HEAD_BYTES];
+        let length = file.read_at(&mut head, 0).map_err(|error| io_error(path, &error))?;
+        self.permit.boundary().judge_head(path, &head[..length])
     }
 }
 

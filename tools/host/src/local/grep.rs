@@ -4,14 +4,14 @@ use std::io::{ErrorKind, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
-use cap_std::fs::Dir;
+use cap_std::fs::{Dir, OpenOptions};
 use grep_regex::RegexMatcher;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use parking_lot::Mutex;
 use superagent_core::boundary::Access;
 use superagent_core::{Code, Result, text};
 
-use super::files::Timed;
+use super::files::{Timed, open_regular};
 use crate::confined::{Confined, Leaf, Walk, around_match, compile};
 use crate::{Grep, Hit, Kind, Page, io_error};
 
@@ -85,7 +85,8 @@ impl Confined {
         hits: &mut Vec<Hit>,
     ) -> Result<()> {
         self.permit.boundary().judge(&leaf.path, Access::Read)?;
-        let (file, _) = self.open_in(&leaf.folder, &leaf.name, &leaf.path)?;
+        let opened = open_regular(&leaf.folder, &leaf.name, OpenOptions::new().read(true));
+        let (file, _) = opened.map_err(|error| io_error(&leaf.path, &error))?;
         let mut source = Timed { host: self, file };
         let mut search_with = |searcher: &mut Searcher, source: &mut Timed<&Self>| {
             hits.clear();
@@ -105,6 +106,10 @@ impl Confined {
                 }
                 None => Err(ErrorKind::TimedOut.into()),
             };
+        }
+        // Only now, since few files have anything to tell.
+        if !hits.is_empty() || searched.is_err() {
+            self.judge_content(&source.file, &leaf.path).inspect_err(|_| hits.clear())?;
         }
         searched.map_err(|error| {
             if !is_long_line(&error) {

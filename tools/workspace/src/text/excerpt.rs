@@ -39,7 +39,7 @@ impl Excerpt {
         let mut source = Hashing { source, hasher: Hasher::new() };
         let mut decoding = DecodeReaderBytesBuilder::new();
         decoding.encoding(encoding).bom_override(true).strip_bom(true).utf8_passthru(true);
-        let mut reader = BufReader::with_capacity(32 << 10, decoding.build(&mut source));
+        let mut reader = BufReader::with_capacity(8 << 10, decoding.build(&mut source));
         let mut excerpt = Self { total_lines: skip_lines(&mut reader, lines.first - 1)?, ..Self::default() };
 
         let mut line = Vec::new();
@@ -55,14 +55,15 @@ impl Excerpt {
             excerpt.total_lines += 1;
 
             let content = ByteSlice::lines(&line[..]).next().unwrap_or_default();
-            let shown = fitting_prefix(content, room);
+            let is_text = str::from_utf8(content).is_ok();
+            let shown = if is_text && content.len() <= room { content } else { fitting_prefix(content, room) };
             if shown.len() < content.len() && !is_first || room == 0 {
                 break;
             }
             excerpt.binary |= shown.contains(&0);
-            excerpt.lossy |= !shown.is_utf8();
+            excerpt.lossy |= !is_text && !shown.is_utf8();
             excerpt.last_shown = excerpt.total_lines;
-            let _ = writeln!(excerpt.text, "{}: {}", excerpt.last_shown, shown.to_str_lossy());
+            let _ = writeln!(excerpt.text, "{}: {}", excerpt.last_shown, String::from_utf8_lossy(shown));
             if shown.len() < content.len() {
                 excerpt.cut_at = Some(skipped + shown.len());
                 break;
