@@ -14,6 +14,8 @@ mod clients;
 mod commands;
 mod console;
 mod delegate;
+#[cfg(target_os = "linux")]
+mod faults;
 mod files;
 mod gate;
 mod git;
@@ -24,9 +26,11 @@ mod launch;
 mod login;
 mod notes;
 mod oauth;
+mod operations;
 mod patch;
 mod register;
 mod registry;
+mod replicas;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod search;

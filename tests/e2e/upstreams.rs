@@ -3,7 +3,7 @@
 mod faults;
 mod import;
 mod managing;
-mod menu;
+pub mod menu;
 mod pins;
 mod relay;
 mod verbs;

@@ -4,7 +4,9 @@ mod agents;
 mod brain;
 mod clients;
 mod mcp;
+mod operations;
 mod setup;
+mod store;
 mod transfer;
 mod tunnel;
 mod undo;
@@ -21,7 +23,9 @@ pub use self::agents::*;
 pub use self::brain::*;
 pub use self::clients::*;
 pub use self::mcp::*;
+pub use self::operations::*;
 pub use self::setup::*;
+pub use self::store::*;
 pub use self::transfer::*;
 pub use self::tunnel::*;
 pub use self::undo::*;
@@ -39,9 +43,14 @@ pub struct Cli {
     /// Print one line of JSON
     #[arg(long, global = true)]
     pub json: bool,
+    /// The control store that this state folder uses from now on: a postgres:// URL, or `sqlite`
+    #[arg(long, global = true, env = "SUPERAGENT_STORE", hide_env_values = true, value_name = "STORE")]
+    pub store: Option<String>,
     /// Serve MCP on standard input and output, for an IDE
     #[arg(long, visible_alias = "mcp-server")]
     pub mcp: bool,
+    #[arg(long, hide = true, value_parser = operations::successor)]
+    pub successor: Option<Successor>,
     #[command(flatten)]
     pub stdio: Stdio,
     #[command(subcommand)]
@@ -98,9 +107,14 @@ pub enum Command {
         #[arg(short, long)]
         port: Option<u16>,
     },
+    #[command(flatten)]
+    Operations(Operations),
     /// Install an optional part
     #[command(subcommand)]
     Setup(Setup),
+    /// Show or copy the control store
+    #[command(subcommand)]
+    Store(Store),
     /// Check the installation
     Doctor,
     /// List this release's commands, tools and protocol versions
@@ -176,6 +190,9 @@ pub struct Serve {
     /// Give clients of the 2025 revisions a session, so that upstream servers can ask them things
     #[arg(long)]
     pub sessions: bool,
+    /// Print no approval code, token or console link, for output that goes to a log
+    #[arg(long)]
+    pub no_credentials: bool,
 }
 
 impl Serve {

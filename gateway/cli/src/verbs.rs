@@ -6,11 +6,13 @@ mod audit;
 mod brain;
 mod clients;
 mod console;
+mod operations;
 mod oversight;
 mod projects;
 mod serve;
 mod settings;
 mod setup;
+mod store;
 mod system;
 mod tools;
 mod transfer;
@@ -37,6 +39,10 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         }
         Some(command) => command,
     };
+    if let Some(role) = cli.successor {
+        return serve::succeed(command, role).await;
+    }
+    store::choose(cli.store.as_deref()).await?;
     match command {
         Command::Serve(options) => serve::foreground(options, format).await,
         Command::Mcp(Mcp::Tunnel { action }) => tunnel::run(action, format).await,
@@ -63,6 +69,8 @@ pub async fn run(cli: Cli, format: Format) -> Result<Report> {
         Command::Stop { port } => system::stop(port).await,
         Command::Setup(Setup::Search { from }) => setup::search(from.as_deref(), format).await,
         Command::Setup(Setup::Vision { file }) => setup::vision(&file, format).await,
+        Command::Store(verb) => store::run(verb).await,
+        Command::Operations(verb) => operations::run(verb).await,
         Command::Doctor => as_owner(system::doctor).await,
         Command::Capabilities => as_owner(system::capabilities).await,
         Command::Completions { shell } => Ok(system::completions(shell)),

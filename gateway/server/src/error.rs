@@ -13,6 +13,10 @@ pub enum Error {
     DamagedKey(PathBuf),
     #[error("{} is damaged, or was encrypted under another secret.key. Delete it, and enter its credential again.", .0.display())]
     Undecryptable(PathBuf),
+    #[error("The store {store} belongs with another secret.key. Copy the first replica's to {}, with mode 0600.", .key.display())]
+    OtherKey { store: String, key: PathBuf },
+    #[error("Running processes of this state folder use the store {0}, and would miss what is revoked in another. Stop them (`superagent stop`, IDEs, terminal sessions), or set another SUPERAGENT_CONFIG_DIR.")]
+    StoreInUse(String),
     #[error("{} could not be imported: {cause}. Mend it or move it away; it was left as it is.", .path.display())]
     Import { path: PathBuf, cause: String },
     #[error(
@@ -43,6 +47,9 @@ impl Error {
             Self::NoStateFolder | Self::File { .. } | Self::Listen { .. } => "io_error",
             Self::DamagedKey(_) | Self::Undecryptable(_) | Self::Store(Damaged { .. }) => "store_damaged",
             Self::Store(TooNew { .. }) => "store_too_new",
+            Self::Store(superagent_store::Error::BadAddress(_)) => "usage",
+            Self::OtherKey { .. } => "store_key_mismatch",
+            Self::StoreInUse(_) => "store_in_use",
             Self::Store(_) | Self::Auth(_) => "store_unavailable",
             Self::Import { .. } => "import_failed",
             Self::PortTaken(_) => "port_in_use",

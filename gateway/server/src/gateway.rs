@@ -17,6 +17,8 @@ use crate::dispatch::InFlight;
 use crate::metrics::Metrics;
 use crate::policy::PolicyCache;
 use crate::search::Searcher;
+use crate::state::StoreHold;
+use crate::succession::Succession;
 use crate::transport::Endpoint;
 use crate::upstreams::Upstreams;
 use crate::upstreams::relay::{Kept, Subscribers};
@@ -48,6 +50,7 @@ pub struct Gateway {
     pub(crate) state: StateDir,
     pub(crate) options: Options,
     pub(crate) store: Store,
+    _hold: StoreHold,
     /// The built-in entries alone.
     pub(crate) catalog: Catalog,
     pub(crate) upstreams: Upstreams,
@@ -66,13 +69,14 @@ pub struct Gateway {
     pub(crate) endpoint: OnceLock<Arc<Endpoint>>,
     pub(crate) console: OnceLock<Console>,
     pub(crate) metrics: Metrics,
+    pub(crate) succession: Succession,
     pub(crate) calls: TaskTracker,
     pub(crate) stopping: CancellationToken,
 }
 
 impl Gateway {
     pub async fn open(state: StateDir, options: Options) -> Result<Arc<Self>, Error> {
-        let store = Store::open(&state.store()).await?;
+        let (store, hold) = state.open_store().await?;
         import::predecessor_files(&state, &store).await?;
         let (workspaces, upstreams) =
             (Arc::new(Workspaces::open(state.folder("workspace")?).await?), Upstreams::new(&state)?);
@@ -101,11 +105,13 @@ impl Gateway {
             endpoint: OnceLock::new(),
             console: OnceLock::new(),
             metrics: Metrics::default(),
+            succession: Succession::default(),
             calls: TaskTracker::new(),
             stopping: CancellationToken::new(),
             state: state.clone(),
             options,
             store,
+            _hold: hold,
         });
         // Damage shows now, with its cause, and not in some client's first call.
         gateway.policy().await?;

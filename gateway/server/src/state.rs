@@ -1,5 +1,7 @@
 //! The state folder. Whoever can read it is the owner.
 
+mod store_choice;
+
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -7,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use superagent_auth::Keys;
 
+pub use self::store_choice::StoreChoice;
+pub(crate) use self::store_choice::StoreHold;
 use crate::Error;
 
 #[derive(Clone, Debug)]
@@ -59,9 +63,13 @@ impl StateDir {
         Ok(folder)
     }
 
+    fn secret_file(&self) -> PathBuf {
+        self.0.join("secret.key")
+    }
+
     /// The secret that every key derives from. The first process to need it makes it.
     pub(crate) fn secret(&self) -> Result<[u8; Keys::SECRET_BYTES], Error> {
-        let path = self.0.join("secret.key");
+        let path = self.secret_file();
         let failed = Error::at(&path);
         if !path.try_exists().map_err(&failed)? {
             let mut draft = tempfile::NamedTempFile::new_in(&self.0).map_err(&failed)?;

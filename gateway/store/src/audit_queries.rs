@@ -45,9 +45,9 @@ macro_rules! select {
     ($order:literal) => {
         concat!(
             "SELECT id, at, connection, tool, project, subject, decision, reason, duration_us, evidence, is_change FROM audit
-             WHERE id < ?1 AND id > ?2 AND (?3 IS NULL OR connection = ?3) AND (?4 IS NULL OR project = ?4)
-             AND (?5 IS NULL OR tool = ?5 OR tool = ?6) AND (?7 = 0 OR decision = 'denied')
-             AND (?8 IS NULL OR subject LIKE ?8 ESCAPE '!') ORDER BY id ",
+             WHERE id < ?1 AND id > ?2 AND (connection = ?3 OR ?3 IS NULL) AND (project = ?4 OR ?4 IS NULL)
+             AND (tool = ?5 OR ?5 IS NULL OR tool = ?6) AND (?7 = 0 OR decision = 'denied')
+             AND (CAST(?8 AS TEXT) IS NULL OR subject LIKE ?8 ESCAPE '!') ORDER BY id ",
             $order,
             " LIMIT ?9"
         )

@@ -1,161 +1,71 @@
-//! Running statements on SQLite.
+//! Running statements, on whichever database holds the store.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::borrow::Cow;
 
-use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-
+use crate::Result;
+use crate::postgres::Postgres;
+use crate::sqlite::Sqlite;
 use crate::value::{Row, Value};
-use crate::{Error, Result, migrate};
-
-/// How long to wait for another process's write.
-const BUSY_WAIT: Duration = Duration::from_secs(10);
 
 /// A statement and its parameters, which are `?1`, `?2` and so on in the text.
 macro_rules! sql {
     ($text:expr $(, $parameter:expr)* $(,)?) => {
-        $crate::db::Statement { text: $text, parameters: vec![$($crate::value::ToValue::to_value(&$parameter)),*] }
+        $crate::db::Statement {
+            text: $text.into(),
+            parameters: vec![$($crate::value::ToValue::to_value(&$parameter)),*],
+        }
     };
 }
 
 pub(crate) struct Statement {
-    pub text: &'static str,
+    pub text: Cow<'static, str>,
     pub parameters: Vec<Value>,
 }
 
+/// All writes to one table must choose the same, since on PostgreSQL only those take turns.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Survives {
-    /// The end of this process. No disk flush is waited for.
+    /// The end of this process. On SQLite, no disk flush is waited for.
     Crash,
     PowerLoss,
 }
 
 #[derive(Clone)]
-pub(crate) struct Db(Arc<Inner>);
-
-/// Three connections, so that a look-up never waits behind a write or a long read.
-struct Inner {
-    path: PathBuf,
-    writer: Mutex<(Connection, Survives)>,
-    reader: Mutex<Connection>,
-    looker: Mutex<Connection>,
+pub(crate) enum Db {
+    Sqlite(Sqlite),
+    Postgres(Postgres),
 }
 
 impl Db {
-    pub async fn open(path: PathBuf) -> Result<Self> {
-        let shown = path.clone();
-        let open = move || {
-            let connect = || connect(&path).map_err(|error| explain(&path, &error));
-            let _turn = migrate::take_turn(&path)?;
-            let mut writer = connect()?;
-            migrate::run(&mut writer, &path)?;
-            let (writer, reader, looker) =
-                (Mutex::new((writer, Survives::PowerLoss)), connect()?.into(), connect()?.into());
-            Ok(Self(Arc::new(Inner { path, writer, reader, looker })))
-        };
-        tokio::task::spawn_blocking(open)
-            .await
-            .map_err(|error| Error::Unavailable { path: shown, cause: error.to_string() })?
-    }
-
-    /// Reads at most one row by its key. That takes less time than handing it to another thread would.
+    /// Reads at most one row by its key.
     pub async fn look_up(&self, statement: Statement) -> Result<Option<Row>> {
-        let rows = rows(&self.0.looker.lock(), &statement).map_err(|error| explain(&self.0.path, &error))?;
-        Ok(rows.into_iter().next())
+        match self {
+            Self::Sqlite(db) => db.look_up(&statement),
+            // Boxed, to keep small the future that every call holds.
+            Self::Postgres(db) => Box::pin(db.look_up(statement)).await,
+        }
     }
 
     /// Runs queries that all see the same moment.
     pub async fn read<const N: usize>(&self, statements: [Statement; N]) -> Result<[Vec<Row>; N]> {
-        self.off_thread(move |db| {
-            let mut reader = db.reader.lock();
-            let transaction = reader.transaction()?;
-            let mut results = [const { Vec::new() }; N];
-            for (result, statement) in results.iter_mut().zip(&statements) {
-                *result = rows(&transaction, statement)?;
+        match self {
+            Self::Sqlite(db) => db.read(statements).await,
+            Self::Postgres(db) => {
+                let mut results = db.read(statements.into()).await?.into_iter();
+                Ok(std::array::from_fn(|_| results.next().unwrap_or_default()))
             }
-            Ok(results)
-        })
-        .await
+        }
     }
 
-    /// Runs all of `statements` or none, and gives the rows that they return.
+    /// Runs all of `statements` or none, and gives the rows that they return. Writers take turns.
     pub async fn write(&self, statements: impl IntoIterator<Item = Statement>) -> Result<Vec<Row>> {
         self.write_surviving(Survives::PowerLoss, statements.into_iter().collect()).await
     }
 
     pub async fn write_surviving(&self, survives: Survives, statements: Vec<Statement>) -> Result<Vec<Row>> {
-        self.off_thread(move |db| {
-            let (writer, current) = &mut *db.writer.lock();
-            if *current != survives {
-                writer.pragma_update(
-                    None,
-                    "synchronous",
-                    if survives == Survives::Crash { "NORMAL" } else { "FULL" },
-                )?;
-                *current = survives;
-            }
-            let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let mut returned = Vec::new();
-            for statement in &statements {
-                returned.extend(rows(&transaction, statement)?);
-            }
-            transaction.commit()?;
-            Ok(returned)
-        })
-        .await
-    }
-
-    pub async fn checkpoint(&self) -> Result<()> {
-        self.off_thread(|db| {
-            let (writer, _) = &*db.writer.lock();
-            // If another process is in the way, it will do this when it ends.
-            writer.busy_timeout(Duration::ZERO)?;
-            writer.pragma_update(None, "wal_checkpoint", "TRUNCATE").and(writer.busy_timeout(BUSY_WAIT))
-        })
-        .await
-    }
-
-    pub async fn verify(&self) -> Result<()> {
-        let [rows] = self.read([sql!("PRAGMA quick_check(1)")]).await?;
-        match rows.into_iter().next().map(|mut row| row.take::<String>()).transpose()? {
-            Some(cause) if cause != "ok" => Err(Error::Damaged { path: self.0.path.clone(), cause }),
-            _ => Ok(()),
+        match self {
+            Self::Sqlite(db) => db.write(survives, statements).await,
+            Self::Postgres(db) => db.write(survives, statements).await,
         }
-    }
-
-    async fn off_thread<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Inner) -> rusqlite::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let db = Arc::clone(&self.0);
-        tokio::task::spawn_blocking(move || work(&db).map_err(|error| explain(&db.path, &error)))
-            .await
-            .map_err(|error| Error::Unavailable { path: self.0.path.clone(), cause: error.to_string() })?
-    }
-}
-
-fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_WAIT)?;
-    connection.set_prepared_statement_cache_capacity(64);
-    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")?;
-    Ok(connection)
-}
-
-fn rows(connection: &Connection, statement: &Statement) -> rusqlite::Result<Vec<Row>> {
-    let mut prepared = connection.prepare_cached(statement.text)?;
-    let columns = prepared.column_count();
-    let read = |row: &rusqlite::Row| (0..columns).map(|column| row.get(column)).collect::<Result<_, _>>().map(Row::new);
-    prepared.query_map(rusqlite::params_from_iter(&statement.parameters), read)?.collect()
-}
-
-pub(crate) fn explain(path: &Path, error: &rusqlite::Error) -> Error {
-    let (path, cause) = (path.to_owned(), error.to_string());
-    match error.sqlite_error_code() {
-        Some(ErrorCode::ConstraintViolation) => Error::Conflict,
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Error::Damaged { path, cause },
-        _ => Error::Unavailable { path, cause },
     }
 }

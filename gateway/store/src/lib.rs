@@ -2,8 +2,8 @@
 //! Internal to Superagent: no stable API.
 //!
 //! Several processes share one store. So no method reads and then writes: each change is one batch
-//! of statements, and a race is settled by a statement's own `WHERE`. Only `db` and `migrate` know
-//! that the database is SQLite.
+//! of statements, and a race is settled by a statement's own `WHERE`. The statements are the same
+//! on SQLite and PostgreSQL.
 
 #[macro_use]
 mod db;
@@ -13,12 +13,15 @@ mod audit;
 mod audit_queries;
 mod chains;
 mod connections;
+mod copy;
 mod migrate;
 mod oauth;
 mod passes;
 mod policy;
+mod postgres;
 mod projects;
 mod services;
+mod sqlite;
 mod upstreams;
 mod value;
 
@@ -32,8 +35,11 @@ pub use connections::{Connection, ConnectionKind};
 pub use oauth::{from_oauth_scope, to_oauth_scope};
 pub use passes::Pass;
 pub use policy::Snapshot;
+pub use postgres::Address;
 pub use projects::Folder;
 pub use upstreams::{Settings, StoredUpstream, Upstream};
+
+use crate::db::Db;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -41,13 +47,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("The store {} is damaged ({cause}). It was left as it is. Restore it from a backup, or move it away to start afresh.", .path.display())]
     Damaged { path: PathBuf, cause: String },
-    #[error("The store {} is from a newer release (format {found}; this one reads up to {known}). It was left as it is. Upgrade Superagent.", .path.display())]
-    TooNew { path: PathBuf, found: usize, known: usize },
+    #[error(
+        "The store {store} is from a newer release (format {found}; this one reads up to {known}). It was left as it is. Upgrade Superagent."
+    )]
+    TooNew { store: String, found: usize, known: usize },
     /// A unique value is taken, or a row that the change refers to is gone.
     #[error("Another change to the store came first.")]
     Conflict,
-    #[error("The store {} can't be used: {cause}.", .path.display())]
-    Unavailable { path: PathBuf, cause: String },
+    #[error("The store {store} can't be used: {cause}.")]
+    Unavailable { store: String, cause: String },
+    #[error("The store's name can't be read: {0}. Write `sqlite`, or postgres://USER:PASSWORD@HOST:PORT/DATABASE.")]
+    BadAddress(&'static str),
     #[error("The store holds a value that this release can't read, in column {0} of a row.")]
     Unreadable(usize),
 }
@@ -69,22 +79,38 @@ impl From<Error> for superagent_auth::Unavailable {
 
 #[derive(Clone)]
 pub struct Store {
-    db: db::Db,
+    db: Db,
 }
 
 impl Store {
     /// Opens the store at `path`, creating or migrating it as needed.
     pub async fn open(path: &Path) -> Result<Self> {
-        Ok(Self { db: db::Db::open(path.to_owned()).await? })
+        Ok(Self { db: Db::Sqlite(sqlite::Sqlite::open(path.to_owned()).await?) })
+    }
+
+    /// Opens the store in a PostgreSQL database, creating or migrating its tables as needed.
+    pub async fn connect(address: &Address) -> Result<Self> {
+        Ok(Self { db: Db::Postgres(Box::pin(postgres::Postgres::open(address)).await?) })
+    }
+
+    /// Replicas on other machines may be using it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.db, Db::Postgres(_))
     }
 
     /// Moves what is in the write-ahead log into the store's own file, so that a copy of that file is whole.
     pub async fn checkpoint(&self) -> Result<()> {
-        self.db.checkpoint().await
+        match &self.db {
+            Db::Sqlite(db) => db.checkpoint().await,
+            Db::Postgres(_) => Ok(()),
+        }
     }
 
-    /// Reads every page, to find damage that opening doesn't.
+    /// Finds damage that opening doesn't. On SQLite it reads every page.
     pub async fn verify(&self) -> Result<()> {
-        self.db.verify().await
+        match &self.db {
+            Db::Sqlite(db) => db.verify().await,
+            Db::Postgres(_) => self.snapshot().await.map(drop),
+        }
     }
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use rusqlite::{Connection, TransactionBehavior};
 
-use crate::db::explain;
+use crate::sqlite::{explain, unavailable};
 use crate::{Error, Result};
 
 /// The format of a store is how many of these it has had.
-const MIGRATIONS: &[&str] = &[
+pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/0001_control.sql"),
     include_str!("../migrations/0002_chains.sql"),
     include_str!("../migrations/0003_upstreams.sql"),
@@ -21,7 +21,7 @@ const MIGRATIONS: &[&str] = &[
 /// being made, but one that lost its content.
 pub(crate) fn take_turn(path: &Path) -> Result<File> {
     let turn = File::create(path.with_extension("lock")).and_then(|lock| lock.lock().map(|()| lock));
-    let turn = turn.map_err(|error| Error::Unavailable { path: path.to_owned(), cause: error.to_string() })?;
+    let turn = turn.map_err(|error| unavailable(path, error))?;
     if path.metadata().is_ok_and(|file| file.len() == 0) {
         return Err(Error::Damaged { path: path.to_owned(), cause: "it is empty".to_owned() });
     }
@@ -33,7 +33,7 @@ pub(crate) fn run(connection: &mut Connection, path: &Path) -> Result<()> {
     let found =
         connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).map_err(failed)? as usize;
     let pending = MIGRATIONS.get(found..).ok_or_else(|| Error::TooNew {
-        path: path.to_owned(),
+        store: path.display().to_string(),
         found,
         known: MIGRATIONS.len(),
     })?;

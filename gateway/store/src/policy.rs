@@ -23,6 +23,7 @@ pub struct Snapshot {
 }
 
 const REVISION: &str = "SELECT revision FROM policy";
+const KEY_MARK: &str = "key mark";
 
 impl Store {
     /// Differs from a snapshot's as soon as any process has changed something in it.
@@ -58,6 +59,25 @@ impl Store {
 
     pub async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
         self.change([set_setting(name, value)]).await.map(drop)
+    }
+
+    /// What stands for the secret that this store's tokens are signed and its credentials encrypted under.
+    pub async fn key_mark(&self) -> Result<Option<String>> {
+        let row = self.db.look_up(sql!("SELECT value FROM settings WHERE name = ?1", KEY_MARK)).await?;
+        row.map(|mut row| row.take()).transpose()
+    }
+
+    /// The first to claim one sets it. Says whether it is `mark`.
+    pub async fn claim_key_mark(&self, mark: &str) -> Result<bool> {
+        if let Some(set) = self.key_mark().await? {
+            return Ok(set == mark);
+        }
+        self.db.write([sql!("INSERT INTO settings VALUES (?1, ?2) ON CONFLICT DO NOTHING", KEY_MARK, mark)]).await?;
+        Ok(self.key_mark().await?.is_some_and(|set| set == mark))
+    }
+
+    pub async fn set_key_mark(&self, mark: &str) -> Result<()> {
+        self.set_setting(KEY_MARK, mark).await
     }
 
     pub async fn block(&self, path: &str) -> Result<()> {

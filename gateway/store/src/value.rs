@@ -25,6 +25,10 @@ impl Row {
         Self { values: values.into_iter(), taken: 0 }
     }
 
+    pub fn into_values(self) -> Vec<Value> {
+        self.values.collect()
+    }
+
     pub fn take<T: FromValue>(&mut self) -> Result<T> {
         self.taken += 1;
         self.values.next().and_then(T::from_value).ok_or(Error::Unreadable(self.taken))

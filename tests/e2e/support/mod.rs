@@ -2,6 +2,7 @@
 
 mod client;
 mod home;
+mod postgres;
 mod sign_in;
 mod site;
 mod sleepers;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Http, Lines, Reply, http};
 pub use home::{Home, Place, Server};
+pub use postgres::Postgres;
 pub use sign_in::{SignIn, Tokens};
 pub use site::Site;
 pub use sleepers::Sleepers;

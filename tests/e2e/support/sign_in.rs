@@ -136,7 +136,7 @@ impl Tokens {
 
 #[derive(Clone, Debug)]
 pub struct Page {
-    origin: String,
+    pub origin: String,
     pub status: u16,
     pub headers: reqwest::header::HeaderMap,
     pub html: String,
