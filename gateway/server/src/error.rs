@@ -15,7 +15,9 @@ pub enum Error {
     Undecryptable(PathBuf),
     #[error("The store {store} belongs with another secret.key. Copy the first replica's to {}, with mode 0600.", .key.display())]
     OtherKey { store: String, key: PathBuf },
-    #[error("Running processes of this state folder use the store {0}, and would miss what is revoked in another. Stop them (`superagent stop`, IDEs, terminal sessions), or set another SUPERAGENT_CONFIG_DIR.")]
+    #[error(
+        "Running processes of this state folder use the store {0}, and would miss what is revoked in another. Stop them (`superagent stop`, IDEs, terminal sessions), or set another SUPERAGENT_CONFIG_DIR."
+    )]
     StoreInUse(String),
     #[error("{} could not be imported: {cause}. Mend it or move it away; it was left as it is.", .path.display())]
     Import { path: PathBuf, cause: String },
