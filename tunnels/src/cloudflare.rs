@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::provider::{Invocation, Probe, Sign, words_of};
-use crate::{CLOUDFLARED, Cause, Folder, Identity, Program, Provider};
+use crate::provider::{Invocation, Probe};
+use crate::signs::{self, Sign};
+use crate::{CLOUDFLARED, Folder, Identity, Program, Provider};
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cloudflare {
@@ -61,28 +62,7 @@ impl Provider for Cloudflare {
     }
 
     fn read(&self, line: &str) -> Option<Sign> {
-        let text = words_of(line);
-        if let Some((_, rest)) = text.split_once("Starting metrics server on ") {
-            return rest.split_once("/metrics")?.0.parse().ok().map(Sign::Metrics);
-        }
-        if text.contains("429 Too Many Requests") || text.contains("error code: 1015") {
-            let advice = "Cloudflare is rate limiting quick tunnels from this address. Wait a few minutes, or use a token or named tunnel.";
-            return (*self == Self::Quick).then(|| Sign::Failed(Cause::RateLimited.because(advice)));
-        }
-        if *self != Self::Quick {
-            let refused = ["token is not valid", "Invalid tunnel secret"].iter().any(|sign| text.contains(sign));
-            return refused.then(|| {
-                Sign::Failed(
-                    Cause::Unauthorized
-                        .because("Cloudflare refused the tunnel's token or credentials. Copy them again."),
-                )
-            });
-        }
-        // The banner is a box. Other lines name Cloudflare's own hosts under the same domain.
-        let origin = text.trim().strip_prefix('|')?.strip_suffix('|')?.trim();
-        let name = origin.strip_prefix("https://")?.strip_suffix(".trycloudflare.com")?;
-        let is_label = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        (is_label && name != "api").then(|| Sign::Origin(origin.to_ascii_lowercase()))
+        signs::in_cloudflared(line, *self == Self::Quick)
     }
 
     async fn is_ready(&self, _: &Folder, metrics: Option<SocketAddr>, probe: &Probe) -> bool {
@@ -107,6 +87,7 @@ mod tests {
         for misleading in [
             "Requesting new quick Tunnel on trycloudflare.com...",
             "failed to request quick Tunnel: Post \"https://api.trycloudflare.com/tunnel\"",
+            "|  https://API.trycloudflare.com  |",
             "request failed: https://evil.trycloudflare.com",
             "|  https://evil.example/.trycloudflare.com  |",
         ] {

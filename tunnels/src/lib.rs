@@ -4,6 +4,9 @@
 //! A [`Plan`] is handed its secrets. They reach the program through its environment, never its
 //! arguments, and are struck from its log.
 
+#[cfg(not(unix))]
+compile_error!("Superagent needs Linux or macOS. On Windows, build and run it in WSL2: see docs/install.md.");
+
 mod child;
 mod cloudflare;
 mod folder;
@@ -12,6 +15,7 @@ mod log;
 mod openai;
 mod program;
 mod provider;
+mod signs;
 mod status;
 mod supervisor;
 

@@ -6,8 +6,9 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::provider::{Invocation, Probe, Sign, words_of};
-use crate::{Cause, Folder, Identity, Program, Provider, TUNNEL_CLIENT};
+use crate::provider::{Invocation, Probe};
+use crate::signs::{self, Sign, has_polled};
+use crate::{Folder, Identity, Program, Provider, TUNNEL_CLIENT};
 
 const HEALTH_URL_FILE: &str = "health.url";
 
@@ -101,16 +102,7 @@ impl Provider for OpenAi {
 
     /// Its probes of an OAuth gateway get a 401 too, which is as it should be.
     fn read(&self, line: &str) -> Option<Sign> {
-        let text = words_of(line).to_ascii_lowercase();
-        let mut words = text.split([' ', ':', '=', '(', ')', ',']).filter(|_| text.contains("poll"));
-        let problem = words.find_map(|word| match word {
-            "401" | "403" => Some(Cause::Unauthorized.because(
-                "OpenAI refused the API key. It needs the permissions Tunnels Read and Use, in the tunnel's organization.",
-            )),
-            "429" => Some(Cause::RateLimited.because("OpenAI is rate limiting this tunnel. Wait a few minutes.")),
-            _ => None,
-        });
-        problem.map(Sign::Failed)
+        signs::in_tunnel_client(line)
     }
 
     /// `/readyz` alone says yes with a rejected key, so a poll of the service must have succeeded too.
@@ -123,14 +115,6 @@ impl Provider for OpenAi {
         };
         ready.await == Some(true)
     }
-}
-
-fn has_polled(metrics: &str) -> bool {
-    let samples = metrics.lines().filter(|line| !line.starts_with('#'));
-    let values = samples.filter_map(|line| line.split_once("commands_poll_last_successful_timestamp_seconds"));
-    values
-        .filter_map(|(_, rest)| rest.rsplit('}').next()?.split_whitespace().next()?.parse::<f64>().ok())
-        .any(|seconds| seconds > 0.0)
 }
 
 #[cfg(test)]

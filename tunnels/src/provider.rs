@@ -6,7 +6,8 @@ use std::net::SocketAddr;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cloudflare, Folder, Identity, OpenAi, Problem, Program};
+use crate::signs::Sign;
+use crate::{Cloudflare, Folder, Identity, OpenAi, Program};
 
 /// A tunnel to run, secrets included.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,15 +49,6 @@ pub struct Invocation {
     pub environment: Vec<(&'static str, String)>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum Sign {
-    /// The public origin that the service picked.
-    Origin(String),
-    Metrics(SocketAddr),
-    /// This run is of no use, whether or not the program ends by itself.
-    Failed(Problem),
-}
-
 /// Asks a program's own health routes.
 pub struct Probe(reqwest::Client);
 
@@ -79,11 +71,4 @@ impl Probe {
         }
         Some(String::from_utf8_lossy(&body).into_owned())
     }
-}
-
-/// A line of JSON as its text fields in a row, without its time, whose digits could pass for a status.
-pub(crate) fn words_of(line: &str) -> String {
-    let Ok(fields) = serde_json::from_str::<serde_json::Map<_, _>>(line) else { return line.to_owned() };
-    let told = fields.iter().filter(|(name, _)| !["time", "level"].contains(&name.as_str()));
-    told.map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned)).collect::<Vec<_>>().join(" ")
 }

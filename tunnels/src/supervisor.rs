@@ -8,7 +8,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::child::{Child, Event};
-use crate::provider::{Probe, Sign, words_of};
+use crate::provider::Probe;
+use crate::signs::{Sign, words_of};
 use crate::{BoundedLog, Cause, Folder, Problem, Provider, State, Status};
 
 /// How long the tunnel, and so its URL, is kept for a gateway that may be restarting.

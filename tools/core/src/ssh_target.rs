@@ -56,10 +56,11 @@ fn invalid(why: &str) -> ToolError {
 
 fn path_of(written: &str) -> Result<PathBuf> {
     let path = percent_decode_str(written).decode_utf8().map_err(|_| invalid("has a path that is not UTF-8"))?;
-    if path.is_empty() || path.len() > limits::PATH_BYTES || path.contains('\0') {
+    let plain: PathBuf = Path::new(&*path).components().filter(|name| *name != Component::CurDir).collect();
+    if plain.as_os_str().is_empty() || path.len() > limits::PATH_BYTES || path.contains('\0') {
         return Err(invalid("has a path that is empty, too long or holds a NUL"));
     }
-    Ok(Path::new(&*path).components().filter(|name| *name != Component::CurDir).collect())
+    Ok(plain)
 }
 
 /// Nothing that a program could take for an option or a pattern.
@@ -137,6 +138,13 @@ mod tests {
         for bad in ["ssh://h", "ssh:///a", "ssh://-oX/a", "ssh://h:0/a", "ssh://h/a?x=1", "ssh://u:hunter2@h/a", "h:/a"]
         {
             assert!(!bad.parse::<SshTarget>().unwrap_err().message.contains("hunter2"), "{bad}");
+        }
+    }
+
+    #[test]
+    fn refuses_a_path_that_would_be_stored_as_nothing() {
+        for bad in ["ssh://h/a?allow=/b,./", "ssh://h/a?key=."] {
+            assert!(bad.parse::<SshTarget>().unwrap_err().message.contains("empty"), "{bad}");
         }
     }
 
