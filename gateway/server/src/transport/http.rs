@@ -13,6 +13,9 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Json, Router};
+use futures::TryFutureExt;
+use http_body_util::BodyExt;
+use hyper::service::{Service as _, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -20,16 +23,15 @@ use rmcp::model::ErrorCode;
 use superagent_auth::Authority;
 use superagent_auth::http::AUTHORIZE_PATH;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use tower_http::timeout::TimeoutLayer;
 
 use super::mcp_route::{self, McpRoute};
+use super::seats::Seats;
 use super::sessions::SESSION_ID;
 use super::{AuthMode, Endpoint, error_message};
 
-const MAX_SOCKETS: usize = 4096;
 const HEADER_BYTES: usize = 64 << 10;
 /// For a request's head, and for the next request on an idle socket. Proxies keep theirs for 90 s.
 const IDLE_TIME: Duration = Duration::from_secs(100);
@@ -93,17 +95,26 @@ async fn answer_preflight(request: Request, mut next: Next) -> Response {
 }
 
 pub(crate) async fn serve(listener: TcpListener, router: Router, stopping: &CancellationToken) {
-    let (sockets, graceful) = (Arc::new(Semaphore::new(MAX_SOCKETS)), GracefulShutdown::new());
+    let (seats, graceful) = (Seats::new(), GracefulShutdown::new());
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(HEADER_BYTES);
-    let accept = || async { (Arc::clone(&sockets).acquire_owned().await, listener.accept().await) };
-    while let Some((seat, accepted)) = stopping.run_until_cancelled(accept()).await {
+    let accept = || async { (listener.accept().await, seats.take().await) };
+    while let Some((accepted, seat)) = stopping.run_until_cancelled(accept()).await {
         match accepted {
             Ok((socket, _)) => {
                 let _ = socket.set_nodelay(true);
-                let served = graceful
-                    .watch(http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone())));
-                tokio::spawn(async move { (served.await, seat) });
+                let (routes, occupant) = (TowerToHyperService::new(router.clone()), Arc::clone(&seat.occupant));
+                let service = service_fn(move |request: Request<hyper::body::Incoming>| {
+                    let busy = occupant.busy();
+                    // The body owns the closure, so the socket counts as busy for as long as a stream lasts.
+                    let keep_busy = move |error| {
+                        let _ = &busy;
+                        error
+                    };
+                    routes.call(request).map_ok(|response| response.map(|body| body.map_err(keep_busy)))
+                });
+                let served = graceful.watch(http.serve_connection(TokioIo::new(socket), service));
+                tokio::spawn(async move { (seat.occupant.displaced.run_until_cancelled(served).await, seat) });
             }
             Err(error) => pause_after(&error).await,
         }
