@@ -7,6 +7,7 @@ mod connections;
 mod console;
 mod files;
 mod oversight;
+mod restart;
 mod server;
 mod services;
 mod settings;
@@ -56,6 +57,8 @@ pub(crate) fn tools() -> Vec<Entry> {
         Entry::of::<server::ShowSetup>(),
         Entry::of::<server::RefreshTunnel>(),
         Entry::of::<server::Stop>(),
+        Entry::of::<restart::CoreStatus>(),
+        Entry::of::<restart::Restart>(),
     ];
     own.into_iter().chain(upstreams::tools()).collect()
 }

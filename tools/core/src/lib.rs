@@ -4,6 +4,9 @@
 //! a [`Request`], which can do nothing until [`gate::decide`] makes it [`Cleared`]. This crate reads
 //! no clock, file or database: all that a decision depends on arrives in a [`Standing`].
 
+#[cfg(not(unix))]
+compile_error!("Superagent needs Linux or macOS. On Windows, build and run it in WSL2: see docs/install.md.");
+
 mod allowances;
 mod arguments;
 pub mod boundary;

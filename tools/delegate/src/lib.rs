@@ -10,6 +10,7 @@ mod jobs;
 mod order;
 mod outcome;
 mod profile;
+mod roster;
 mod runs;
 mod terminal;
 mod transcript;

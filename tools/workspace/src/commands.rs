@@ -7,6 +7,7 @@ mod job;
 mod log;
 mod process;
 mod report;
+mod roster;
 mod start;
 
 use std::collections::HashMap;

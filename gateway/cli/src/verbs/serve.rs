@@ -1,5 +1,7 @@
 //! Running the gateway, over HTTP or stdio.
 
+mod successor;
+
 use std::fmt::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use superagent_server::{
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+pub use self::successor::{own_path, succeed};
 use crate::args::{self, Launch, Serve, Stdio};
 use crate::failure::Result;
 use crate::report::{Format, Report};
@@ -51,6 +54,7 @@ impl Setup {
 
 pub async fn foreground(serve: Serve, format: Format) -> Result<Report> {
     let invitation = match serve.mcp_auth {
+        _ if serve.no_credentials => Invitation::default(),
         AuthMode::Oauth => Invitation { approval_code: true, token_for: None },
         AuthMode::StaticBearer => Invitation { approval_code: false, token_for: Some(PRINTED_TOKEN.to_owned()) },
     };
@@ -65,11 +69,23 @@ pub async fn http(setup: Setup, invitation: &Invitation, format: Format) -> Resu
     gateway.launch(setup.workspace.as_deref()).await?;
     let ready = gateway.welcome(invitation).await?;
     let mut fields = json!(ready);
-    fields["consoleUrl"] = console.link()?.into();
+    // With no credential asked for, nobody is watching, and the output may be kept in a log.
+    if invitation.approval_code || invitation.token_for.is_some() {
+        fields["consoleUrl"] = console.link()?.into();
+    }
     format.print(&Report::new(fields, banner(&ready)));
-    tokio::join!(server.run(Arc::new(PublicDocuments::default())), console.run());
+    until_stopped(&gateway, server, console).await
+}
+
+async fn until_stopped(gateway: &Gateway, server: HttpServer, console: ConsoleServer) -> Result<Report> {
+    gateway.allow_restart(successor::restartable()?);
+    let interrupted = interruption()?;
+    let (handover, ()) = tokio::join!(server.run(Arc::new(PublicDocuments::default())), console.run());
     gateway.close().await;
-    Ok(Report::default())
+    match handover {
+        Some(handover) if !interrupted.is_cancelled() => Err(successor::give_way(handover)),
+        _ => Ok(Report::default()),
+    }
 }
 
 pub async fn stdio(stdio: Stdio) -> Result<Report> {
@@ -129,6 +145,9 @@ pub fn details(ready: &Ready) -> String {
 fn banner(ready: &Ready) -> String {
     let mut text = format!("Superagent is ready.\n\n  URL            {}\n{}\n", ready.url, details(ready));
     text += match ready.token {
+        None if ready.approval_code.is_none() => {
+            "For a client, `superagent mcp code` prints an approval code, and `superagent mcp token create` a token.\n"
+        }
         Some(_) => "Add the URL to your client as an MCP server, with the header `Authorization: Bearer <token>`.\n",
         None => {
             "Add the URL to your client as an MCP server. It will open a page that asks for the code.\n\

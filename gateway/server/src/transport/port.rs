@@ -3,6 +3,8 @@
 //! A server holds a lock from before it listens until after it has stopped. So a listener without
 //! the lock is a stranger.
 
+mod parcel;
+
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;

@@ -1,5 +1,7 @@
 //! The transfers of this process: running ones, and the latest that ended.
 
+mod roster;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
