@@ -61,7 +61,8 @@ pub async fn install(Install { serve, managed, dry_run }: Install) -> Result<Rep
         return Ok(Report::new(fields, text));
     }
     let before = restart::status_of(serve.port).await.unwrap_or_default();
-    if !managed.file_only && !before.is_null() && !(was_installed && is_active(manager).await) {
+    let would_clash = !managed.file_only && !before.is_null();
+    if would_clash && !(was_installed && is_active(manager).await) {
         let why = format!("A server already runs on port {0}. Run `superagent stop --port {0}` first.", serve.port);
         return Err(Failure::new("port_in_use", why));
     }
