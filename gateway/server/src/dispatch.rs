@@ -171,7 +171,14 @@ impl Gateway {
         if changes_anything {
             self.audit.begin(record).await?;
         }
-        cleared.run(self).await
+        cleared.run(self).await.map_err(|error| self.with_replica_hint(error))
+    }
+
+    fn with_replica_hint(&self, mut error: ToolError) -> ToolError {
+        if error.code == Code::NotFound && self.store.is_shared() && error.message.starts_with("You have no") {
+            error.message += " It may be on another replica: the owner can route each connection to one.";
+        }
+        error
     }
 
     /// Does a part of `outer` as a call to another tool, with its own decision and its own entry in the

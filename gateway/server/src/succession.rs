@@ -64,7 +64,7 @@ impl Succession {
             Code::CommandFailed.because(format!("{} can't take over, so the server goes on. {why}", binary.display()))
         };
         let mut command = tokio::process::Command::new(binary);
-        command.args(&self.restartable()?.trial_arguments).kill_on_drop(true);
+        command.args(&self.restartable()?.trial_arguments).env_remove("SUPERAGENT_STORE").kill_on_drop(true);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let trial = async {
             let (mut child, mut printed) = (command.spawn()?, Vec::new());

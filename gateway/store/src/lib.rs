@@ -54,6 +54,8 @@ pub enum Error {
     /// A unique value is taken, or a row that the change refers to is gone.
     #[error("Another change to the store came first.")]
     Conflict,
+    #[error("The state folder's disk is full. The owner can free some of it.")]
+    Full,
     #[error("The store {store} can't be used: {cause}.")]
     Unavailable { store: String, cause: String },
     #[error("The store's name can't be read: {0}. Write `sqlite`, or postgres://USER:PASSWORD@HOST:PORT/DATABASE.")]
@@ -66,6 +68,7 @@ impl From<Error> for superagent_core::ToolError {
     fn from(error: Error) -> Self {
         match error {
             Error::Conflict => superagent_core::Code::AlreadyExists.because(format!("{error} Look again, and retry.")),
+            Error::Full => superagent_core::Code::IoError.because(error.to_string()),
             _ => Self::internal(error),
         }
     }

@@ -128,6 +128,7 @@ fn rows(connection: &Connection, statement: &Statement) -> rusqlite::Result<Vec<
 pub(crate) fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation) => Error::Conflict,
+        Some(ErrorCode::DiskFull) => Error::Full,
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             Error::Damaged { path: path.to_owned(), cause: error.to_string() }
         }

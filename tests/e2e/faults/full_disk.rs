@@ -79,7 +79,7 @@ fn a_full_state_disk_refuses_changes_and_goes_on_reading() {
     assert_contains!(client.write("a.txt", &"new\n".repeat(500_000)).expect("io_error"), "disk is full");
     fill(&disk, 0);
     for refused in [client.write("a.txt", "new"), client.exec("echo new >a.txt"), create()] {
-        assert_ne!(refused.code(), "ok");
+        assert_contains!(refused.expect("io_error"), "disk is full");
     }
     assert_eq!(home.read("a.txt"), "old");
     assert_contains!(client.read("a.txt").text(), "old");

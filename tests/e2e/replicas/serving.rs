@@ -148,7 +148,7 @@ fn a_connection_keeps_to_its_replica_and_outlives_it() {
     let has_it = |server: &Server| read_output(&server.client(&token), &started).code() == "ok";
     let own = replicas.servers.iter().position(has_it).unwrap();
     let elsewhere = replicas.servers[1 - own].client(&token);
-    assert_contains!(read_output(&elsewhere, &started).expect("not_found"), "You have no command");
+    assert_contains!(read_output(&elsewhere, &started).expect("not_found"), "another replica");
     assert_contains!(elsewhere.call("checkpoints", restore.clone()).expect("not_found"), "You have no checkpoint");
     client.call("checkpoints", restore).text();
     assert_eq!(replicas.homes[0].read("README.md"), "# Demo\n");

@@ -77,7 +77,11 @@ impl Tool for Doctor {
     .read_only(true);
 
     async fn run(self, gateway: &Gateway, call: &Call) -> Result<Output> {
-        let store = gateway.store.verify().await.map(|()| gateway.state.store().display().to_string());
+        let place = match gateway.state.store_choice() {
+            Ok(choice) if gateway.store.is_shared() => choice.to_string(),
+            _ => gateway.state.store().display().to_string(),
+        };
+        let store = gateway.store.verify().await.map(|()| place);
         let key = gateway.state.secret().map(|_| "readable".to_owned());
         let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
         let shell = folders

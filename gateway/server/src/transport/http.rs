@@ -36,6 +36,7 @@ const HEADER_BYTES: usize = 64 << 10;
 /// For a request's head, and for the next request on an idle socket. Proxies keep theirs for 90 s.
 const IDLE_TIME: Duration = Duration::from_secs(100);
 const OAUTH_TIME: Duration = Duration::from_secs(20);
+const FIRST_REQUEST_TIME: Duration = Duration::from_millis(50);
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 
 pub(super) fn router(endpoint: Arc<Endpoint>, authority: Arc<Authority>, mcp: McpRoute) -> Router {
@@ -120,6 +121,10 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, stopping: &Canc
         }
     }
     drop(listener);
+    // A socket that was just accepted would be closed with its request unread.
+    if graceful.count() > 0 {
+        tokio::time::sleep(FIRST_REQUEST_TIME).await;
+    }
     let _ = tokio::time::timeout(DRAIN_TIME, graceful.shutdown()).await;
 }
 

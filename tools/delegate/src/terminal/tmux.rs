@@ -40,7 +40,9 @@ impl<'a> Tmux<'a> {
 
     fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new("tmux");
-        command.args(["-u", "-f", "tmux.conf", "-S", SOCKET]).args(arguments).current_dir(self.0).env_remove("TMUX");
+        command.args(["-u", "-f", "tmux.conf", "-S", SOCKET]).args(arguments).current_dir(self.0);
+        // The keeper finds the store through the state folder, and tmux has no use for its password.
+        command.env_remove("TMUX").env_remove("SUPERAGENT_STORE");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         command
     }

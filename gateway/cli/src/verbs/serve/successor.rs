@@ -30,8 +30,17 @@ pub fn own_path() -> Result<PathBuf> {
 }
 
 fn arguments(role: &str) -> Vec<OsString> {
-    let own = std::env::args_os().skip(1).filter(|argument| !argument.to_string_lossy().starts_with(FLAG));
-    [format!("{FLAG}{role}").into()].into_iter().chain(own).collect()
+    [format!("{FLAG}{role}").into()].into_iter().chain(passed_on(std::env::args_os().skip(1))).collect()
+}
+
+/// Not the store, which may hold a password, and which the state folder remembers.
+fn passed_on(own: impl Iterator<Item = OsString>) -> impl Iterator<Item = OsString> {
+    let mut is_store = false;
+    own.filter(move |argument| {
+        let word = argument.to_string_lossy();
+        let is_its_value = std::mem::replace(&mut is_store, word == "--store");
+        !(is_its_value || is_store || word.starts_with("--store=") || word.starts_with(FLAG))
+    })
 }
 
 pub(super) fn restartable() -> Result<Restartable> {
@@ -75,4 +84,13 @@ pub async fn succeed(command: Command, role: Successor) -> Result<Report> {
     let server = HttpServer::inherit(Arc::clone(&gateway), setup.http, std::io::stdin())?;
     let console = ConsoleServer::bind(Arc::clone(&gateway), ConsolePort::IfFree(console_port)).await?;
     until_stopped(&gateway, server, console).await
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_store_is_passed_on() {
+        let own = ["--store", "postgres://a:b@c/d", "serve", "--store=postgres://a:b@c/d", "-p", "1"];
+        assert_eq!(super::passed_on(own.map(Into::into).into_iter()).collect::<Vec<_>>(), ["serve", "-p", "1"]);
+    }
 }

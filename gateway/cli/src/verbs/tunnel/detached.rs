@@ -56,7 +56,7 @@ fn detached(state: &StateDir, plan: &Plan) -> Result<Command> {
             command.env_remove(name);
         }
     }
-    command.env_remove("TUNNEL_TOKEN").env_remove("CONTROL_PLANE_API_KEY");
+    command.env_remove("TUNNEL_TOKEN").env_remove("CONTROL_PLANE_API_KEY").env_remove("SUPERAGENT_STORE");
     command.args(["--json", "detached"]).env("SUPERAGENT_CONFIG_DIR", state.path());
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     Ok(command)
