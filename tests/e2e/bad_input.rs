@@ -50,6 +50,12 @@ fn wrong_arguments_and_names_are_named() {
         ("read_files", json!({ "files": [7] }), "invalid_arguments", "`files[0]`: expected a path"),
         ("read_files", json!({ "files": ["README.md"], "startLine": -1 }), "invalid_arguments", "`startLine`"),
         ("read_files", json!({ "files": ["a\0b"] }), "invalid_arguments", "NUL"),
+        (
+            "read_files",
+            json!({ "files": [".git/".to_owned() + &"./".repeat(3000) + "HEAD"] }),
+            "invalid_arguments",
+            "over 4096 bytes",
+        ),
         ("read_files", json!({ "files": ["a/".repeat(3000)] }), "invalid_arguments", "over 4096 bytes"),
         ("read_files", json!({ "files": vec!["a"; 51] }), "too_large", "the limit is 50"),
         ("read_files", json!({ "files": ["nothing.txt"] }), "not_found", "`nothing.txt` does not exist"),

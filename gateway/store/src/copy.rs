@@ -35,6 +35,14 @@ impl Store {
         Ok(self.db.look_up(any).await?.is_none())
     }
 
+    /// Whether `other` is this store under another name: it shows what is written here. `mark` is unique.
+    pub async fn is_also(&self, other: &Self, mark: &str) -> Result<bool> {
+        self.db.write([sql!("INSERT INTO settings VALUES (?1, '')", mark)]).await?;
+        let seen = other.db.look_up(sql!("SELECT name FROM settings WHERE name = ?1", mark)).await;
+        self.db.write([sql!("DELETE FROM settings WHERE name = ?1", mark)]).await?;
+        Ok(seen?.is_some())
+    }
+
     /// Replaces all that `target` holds, and gives the number of rows of each table. The audit log goes first,
     /// in pages. The rest is read at one moment and written in one step, so that the rules are never half there.
     pub async fn copy_to(&self, target: &Self) -> Result<Vec<(&'static str, usize)>> {

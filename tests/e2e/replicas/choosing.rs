@@ -33,6 +33,8 @@ fn a_store_moves_to_postgres_and_back() {
     write!(copy.stdin.take().unwrap(), "\u{feff}{url}\r\n").unwrap();
     assert_contains!(String::from_utf8(copy.wait_with_output().unwrap().stdout).unwrap(), "to postgres://gateway@127");
     refusal(&home, &format!("store copy sqlite {url}"), "already_exists");
+    let alias = url.replace("127.0.0.1", "localhost");
+    assert_contains!(refusal(&home, &format!("store copy {url} {alias} --replace"), "invalid_arguments"), "one store");
     assert_eq!(home.ok("store status")["store"], "sqlite");
 
     // Named once, it holds for every process of the folder.

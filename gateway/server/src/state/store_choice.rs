@@ -100,6 +100,9 @@ impl StateDir {
             return refuse(format!("The store {from} is empty. Name the one to copy first, and then where to."));
         }
         let target = self.open_chosen(to).await?;
+        if target.is_also(&source, &format!("copy-{}", superagent_auth::random_id::<8>()?)).await? {
+            return refuse(format!("{from} and {to} are one store. Name two."));
+        }
         if !replace && !target.is_empty().await? {
             let why = format!("The store {to} is not empty. Pass --replace to delete all that it holds.");
             return Err(superagent_core::Code::AlreadyExists.because(why).into());

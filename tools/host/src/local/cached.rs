@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::ReadWriteFlags;
 use superagent_core::boundary::{Access, HEAD_BYTES};
+use superagent_core::limits::PATH_BYTES;
 
 use crate::confined::Confined;
 use crate::{Body, Opened};
@@ -20,7 +21,8 @@ impl Confined {
     pub(super) fn open_cached(&self, asked: &Path) -> Option<Opened> {
         let full = self.permit.folder().join(asked);
         let given = full.strip_prefix(&self.root).unwrap_or(&full);
-        let is_plain = given.components().all(|name| matches!(name, Component::Normal(_)));
+        let is_plain =
+            full.as_os_str().len() <= PATH_BYTES && given.components().all(|name| matches!(name, Component::Normal(_)));
         let path: std::path::PathBuf =
             (is_plain && given.iter().count() <= MOST_NAMES).then(|| given.iter().collect())?;
         let boundary = self.permit.boundary();
