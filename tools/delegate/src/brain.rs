@@ -19,27 +19,19 @@ mod tests;
 mod tool;
 mod uploads;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use data_encoding::HEXLOWER;
 use serde::Serialize;
 use serde_json::{Value, json};
 use superagent_core::{Entry, Result, ToolError, limits};
 
-use crate::{Delegates, invalid};
+use crate::{Delegates, invalid, random_word, sha256};
 
 pub fn tools<S: AsRef<Delegates> + Sync>() -> [Entry<S>; 2] {
     [Entry::of::<request::Request>(), Entry::of::<publish::Publish>()]
 }
 
-fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    HEXLOWER.encode(digest(&SHA256, bytes.as_ref()).as_ref())
-}
-
 /// A credential or a challenge. Only its hash is ever stored.
 fn secret(prefix: &str) -> Result<String> {
-    let mut bytes = [0; 20];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(ToolError::internal)?;
-    Ok(format!("{prefix}_{}", HEXLOWER.encode(&bytes)))
+    random_word::<20>(prefix)
 }
 
 /// Models send `""` for what they mean to leave out.

@@ -6,14 +6,13 @@ use std::time::Duration;
 
 use serde::Serialize;
 use superagent_core::{Call, Capabilities, Capability, Code, Need, Result, ToolError, text};
-use superagent_host::tree::Node;
 use superagent_workspace::notes;
 
 pub use self::evidence::Evidence;
 use crate::order::Order;
 use crate::outcome::Outcome;
 use crate::runs::{Ending, Kind, Run, Seat, Started, Status};
-use crate::{Delegates, invalid};
+use crate::{Delegates, invalid, sha256};
 
 const USUAL_LIMIT: Duration = Duration::from_mins(30);
 const LONGEST_LIMIT: Duration = Duration::from_hours(2);
@@ -99,7 +98,7 @@ impl JobRequest {
         let mut run = Run::new(Kind::Job, self.order.clone(), call)?;
         run.name = self.idempotency_key.clone().filter(|key| !key.is_empty());
         let request = serde_json::to_vec(&(self, &run.location, &run.cwd)).map_err(ToolError::internal)?;
-        run.digest = Node::file(&request, 0).hash().unwrap_or_default().to_owned();
+        run.digest = sha256(request);
         brief(&mut run.order, &self.skills, self.inject_artifacts, delegates, call).await?;
         run.artifacts = evidence::claims(call, &self.expected_artifacts).await?;
         Ok(run)

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
 use superagent_core::{Call, Code, Entry, Millis, Result, Standing, ToolError};
 use superagent_workspace::Workspaces;
 use tokio_util::sync::CancellationToken;
@@ -103,9 +104,17 @@ fn now() -> Millis {
 
 /// `prefix`, an underscore and 16 random hexadecimal digits.
 fn random_id(prefix: &str) -> Result<String> {
-    let mut bytes = [0; 8];
+    random_word::<8>(prefix)
+}
+
+fn random_word<const BYTES: usize>(prefix: &str) -> Result<String> {
+    let mut bytes = [0; BYTES];
     aws_lc_rs::rand::fill(&mut bytes).map_err(ToolError::internal)?;
     Ok(format!("{prefix}_{}", data_encoding::HEXLOWER.encode(&bytes)))
+}
+
+fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    data_encoding::HEXLOWER.encode(digest(&SHA256, bytes.as_ref()).as_ref())
 }
 
 fn invalid(message: impl Into<String>) -> ToolError {
